@@ -1,0 +1,202 @@
+/* Run models in a Ringside runtime.
+ *
+ * Calls that return int return 0 or a negative errno value, and ringside_last_error() gives the
+ * cause in words. A failure leaves output arguments alone. Option structs begin with their size;
+ * NULL, like a zeroed field, means the default. Times are nanoseconds of CLOCK_MONOTONIC.
+ *
+ * A client is thread-safe. A channel and its requests belong to one thread at a time. In a forked
+ * child, the parent's handles fail with -ECHILD and can only be closed. */
+#ifndef RINGSIDE_CLIENT_H
+#define RINGSIDE_CLIENT_H
+
+#include <ringside/tensor.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ringside_client ringside_client;
+typedef struct ringside_channel ringside_channel;
+typedef struct ringside_request ringside_request;
+
+/* This thread's latest failure. Valid until its next call into the library. */
+const char *ringside_last_error(void);
+
+/* Clients ------------------------------------------------------------------------------------- */
+
+typedef struct ringside_client_options {
+    size_t size;
+    int64_t timeout_ns; /* bounds each call that asks the runtime; default 60 s, negative: none */
+} ringside_client_options;
+
+/* A NULL path means $RINGSIDE_SOCKET, else $XDG_RUNTIME_DIR/ringside.sock if that exists, else
+ * /run/ringside/ringside.sock. Fails with -ECONNREFUSED (no runtime), -EACCES, -EPROTONOSUPPORT
+ * (no protocol version in common) or -ETIMEDOUT. */
+int ringside_connect(const char *socket_path, const ringside_client_options *options,
+                     ringside_client **client);
+
+/* Also closes the client's channels. NULL is allowed. */
+void ringside_disconnect(ringside_client *client);
+
+/* Channels ------------------------------------------------------------------------------------ */
+
+typedef enum ringside_wait_mode {
+    RINGSIDE_WAIT_ADAPTIVE = 0, /* poll briefly, then sleep */
+    RINGSIDE_WAIT_SPIN = 1,
+    RINGSIDE_WAIT_SLEEP = 2
+} ringside_wait_mode;
+
+#define RINGSIDE_MIN_PRIORITY (-3)
+#define RINGSIDE_MAX_PRIORITY 3
+
+/* A request that has not started is cancelled by a newer one with the same key. Its slot can be
+ * acquired again as soon as it is released, so `keys` + 2 slots always leave room. */
+#define RINGSIDE_LATEST_ONLY 1u
+
+typedef struct ringside_channel_options {
+    size_t size;
+    ringside_wait_mode wait;
+    uint32_t slots;     /* requests that can be out at once; default 8 */
+    int32_t priority;   /* within the stream; higher runs first */
+    uint32_t keys;      /* independent states and windows; default 1 */
+    uint64_t flags;     /* RINGSIDE_LATEST_ONLY */
+    const char *stream; /* default: the model's */
+
+    /* The tensors that the caller expects. Open refuses a mismatch or an unlisted input, and
+     * indices follow these lists. Where the model's dimension is dynamic, give the largest that
+     * the channel will see; for an unlisted input that is 1. An output can keep RINGSIDE_DYNAMIC:
+     * it then gets room for the largest inputs, or `bytes` if that is more. */
+    const ringside_tensor *inputs;
+    size_t input_count;
+    const ringside_tensor *outputs;
+    size_t output_count;
+} ringside_channel_options;
+
+/* Fails with -ENOENT (no such model or stream), -EBUSY (still loading), -EINVAL, -ENOSPC,
+ * -ESHUTDOWN, -EPIPE or -ETIMEDOUT. */
+int ringside_open(ringside_client *client, const char *model,
+                  const ringside_channel_options *options, ringside_channel **channel);
+
+/* Ends the channel's requests and its state, and unmaps its slots. NULL is allowed. */
+void ringside_close(ringside_channel *channel);
+
+/* The channel's tensors in index order, with the model's shapes. Valid until close. */
+const ringside_tensor *ringside_describe_inputs(const ringside_channel *channel, size_t *count);
+const ringside_tensor *ringside_describe_outputs(const ringside_channel *channel, size_t *count);
+
+/* Requests ------------------------------------------------------------------------------------ */
+
+/* Lends the next slot until ringside_release(), with no deadline, key 0, the channel's largest
+ * shapes and unspecified input bytes. Never blocks. Fails with -EAGAIN (the next slot is in flight
+ * or still held), -EINVAL (another request is open for writing) or -EPIPE. */
+int ringside_acquire(ringside_channel *channel, ringside_request **request);
+
+/* Where to write an input; aligned to at least 16 bytes. NULL for a bad index or after submit. */
+void *ringside_input(ringside_request *request, size_t index);
+
+/* Fails with -EINVAL (not a shape of that input) or -EMSGSIZE (larger than the channel's). */
+int ringside_set_shape(ringside_request *request, size_t index, const ringside_shape *shape);
+
+/* The request is not started after this time. 0: none. */
+void ringside_set_deadline(ringside_request *request, int64_t monotonic_ns);
+
+/* Chooses one of the channel's `keys` states. Submit refuses a key out of range. */
+void ringside_set_key(ringside_request *request, uint32_t key);
+
+/* Never blocks. Fails with -EINVAL, -ENOENT (model unloaded), -ESHUTDOWN or -EPIPE; the request
+ * then stays open for writing. */
+int ringside_submit(ringside_request *request);
+
+/* A timeout of 0 looks once; a negative one has no limit. Signals do not end the wait.
+ * -ETIMEDOUT: still in flight. Any other result is final, and later calls repeat it:
+ *   0           the outputs are there
+ *   -ETIME      not run: the deadline had passed
+ *   -ECANCELED  not run: a newer request replaced it
+ *   -EDOM       the model failed on these values
+ *   -EINVAL     the shapes do not fit the model
+ *   -EMSGSIZE   an output is larger than the channel's room for it
+ *   -ENOENT, -ESHUTDOWN, -EPIPE   the model, the stream or the runtime went away */
+int ringside_wait(ringside_request *request, int64_t timeout_ns);
+
+/* NULL unless the wait returned 0. Valid until release. */
+const void *ringside_output(const ringside_request *request, size_t index);
+
+/* The shape of an output after a wait that returned 0. After -EMSGSIZE, the shape that it needed,
+ * with a rank of RINGSIDE_DYNAMIC if the run did not get that far. Else fails with -EINVAL. */
+int ringside_output_shape(const ringside_request *request, size_t index, ringside_shape *shape);
+
+/* The generation that answered; the first is 1. 0 before the wait has a result. */
+uint64_t ringside_generation(const ringside_request *request);
+
+/* How many requests have advanced this key's state or window since its reset, this one included. */
+uint64_t ringside_step(const ringside_request *request);
+
+/* Whether the answer was finished after the deadline. */
+bool ringside_late(const ringside_request *request);
+
+/* Gives the slot back. A request in flight still runs; only its answer is discarded. */
+void ringside_release(ringside_request *request);
+
+typedef struct ringside_const_buffer {
+    const void *data;
+    size_t bytes;
+} ringside_const_buffer;
+
+typedef struct ringside_buffer {
+    void *data;
+    size_t bytes;
+} ringside_buffer;
+
+/* Acquire, copy in, submit, wait, copy out and release, at the channel's largest shapes. Counts and
+ * sizes must be the channel's (else -EINVAL), but `bytes` of a dynamic output is its room on entry
+ * and its size on return. */
+int ringside_run(ringside_channel *channel, const ringside_const_buffer *inputs, size_t input_count,
+                 ringside_buffer *outputs, size_t output_count, int64_t timeout_ns);
+
+/* Waiting for more than one request ----------------------------------------------------------- */
+
+/* A descriptor for epoll or io_uring: readable after ringside_arm() once an answer arrives or the
+ * runtime goes away. It stays the channel's: do not read or close it. */
+int ringside_descriptor(const ringside_channel *channel);
+
+/* Call before each sleep on the descriptor. Sets *answered if a held request has a result that
+ * ringside_wait() has not returned yet; then do not sleep. Fails with -EPIPE. */
+int ringside_arm(ringside_channel *channel, bool *answered);
+
+/* Waits, in the first channel's mode, until channels[*index] holds such a request. Fails with
+ * -ETIMEDOUT, or -EINVAL if no channel holds a request to wait for. */
+int ringside_wait_any(ringside_channel *const *channels, size_t count, int64_t timeout_ns,
+                      size_t *index);
+
+/* Requests submitted and not yet answered, released ones included. */
+size_t ringside_in_flight(const ringside_channel *channel);
+
+/* Waits until none is in flight. Fails with -ETIMEDOUT or -EPIPE. */
+int ringside_wait_empty(ringside_channel *channel, int64_t timeout_ns);
+
+/* State and windows --------------------------------------------------------------------------- */
+
+/* A key's record is its step count (uint64_t), then each state, then each window with its oldest
+ * row first, in the order of the model's inputs and without padding. RINGSIDE_ALL_KEYS means the
+ * records of all keys, end to end.
+ *
+ * These calls take effect after the requests submitted before them. Each borrows the next slot,
+ * so it fails like acquire, and waits within the client's timeout. */
+#define RINGSIDE_ALL_KEYS UINT32_MAX
+
+/* Bytes in one key's record; 0 if the model keeps neither state nor window. */
+size_t ringside_state_size(const ringside_channel *channel);
+
+int ringside_reset_state(ringside_channel *channel, uint32_t key);
+int ringside_read_state(ringside_channel *channel, uint32_t key, void *records, size_t bytes);
+
+/* Refuses a state that holds NaN or infinity with -EDOM. */
+int ringside_write_state(ringside_channel *channel, uint32_t key, const void *records,
+                         size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,36 @@
+project(
+  'ringside',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DRINGSIDE_VERSION="@0@"'.format(meson.project_version()),
+  # Contraction would make results depend on what the compiler chose to fuse.
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-Wshadow',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+public_include = include_directories('include')
+client_include = include_directories('.', 'include')
+runtime_include = include_directories('.', 'include', 'runtime')
+
+libm = cc.find_library('m')
+threads = dependency('threads')
+liburing = dependency('liburing', version: '>=2.3')
+
+subdir('shm')
+subdir('client')
+subdir('runtime')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,55 @@
+#include "base/json.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+json_t *json_text(const char *text)
+{
+    static const char replacement[] = "\xef\xbf\xbd";
+    if (!text)
+        return json_null();
+    char *valid = malloc(strlen(text) * strlen(replacement) + 1);
+    if (!valid)
+        return NULL;
+    char *end = valid;
+    while (*text) {
+        size_t length = text_sequence_length(text);
+        end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
+        text += length ? length : 1;
+    }
+    json_t *string = json_stringn(valid, (size_t)(end - valid));
+    free(valid);
+    return string;
+}
+
+json_t *json_shape(const ringside_shape *shape)
+{
+    if (shape->rank < 0)
+        return json_null();
+    json_t *dims = json_array();
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t dim = shape->dims[axis];
+        if (json_array_append_new(dims, dim < 0 ? json_null() : json_integer(dim)) < 0) {
+            json_decref(dims);
+            return NULL;
+        }
+    }
+    return dims;
+}
+
+json_t *json_tensors(const ringside_tensor *tensors, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *tensor =
+            json_pack("{so ss so}", "name", json_text(tensors[i].name), "type",
+                      ringside_type_name(tensors[i].type), "shape", json_shape(&tensors[i].shape));
+        if (json_array_append_new(list, tensor) < 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}

@@ -1,0 +1,68 @@
+#include "base/pages.h"
+
+#include <limits.h>
+#include <numaif.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+#define MOST_NODES 1024
+#define WORD_BITS (sizeof(unsigned long) * CHAR_BIT)
+
+void pages_prefer_node(void *pages, size_t size, int node)
+{
+    if (node < 0 || node >= MOST_NODES)
+        return;
+    unsigned long nodes[MOST_NODES / WORD_BITS] = {0};
+    nodes[(size_t)node / WORD_BITS] = 1ul << ((size_t)node % WORD_BITS);
+    /* Under mlockall() the pages exist already, so they have to move. */
+    mbind(pages, size, MPOL_PREFERRED, nodes, MOST_NODES + 1, MPOL_MF_MOVE);
+}
+
+void pages_collapse(void *pages, size_t size)
+{
+    if (size >= HUGE_PAGE_BYTES)
+        madvise(pages, size, MADV_COLLAPSE);
+}
+
+static int fault_in(volatile char *pages, size_t size)
+{
+    if (madvise((void *)pages, size, MADV_POPULATE_WRITE) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return system_error();
+    /* Linux before 5.14 */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t at = 0; at < size; at += page)
+        pages[at] = 0;
+    return 0;
+}
+
+int pages_allocate(size_t size, int node, void **pages, struct error *error)
+{
+    size = size ? size : 1;
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED && errno == EAGAIN)
+        return fail(error, -ENOMEM, "cannot lock %zu more bytes: raise the memlock limit", size);
+    if (mapped == MAP_FAILED)
+        return fail(error, -ENOMEM, "out of memory for %zu bytes", size);
+    pages_prefer_node(mapped, size, node);
+    if (size >= HUGE_PAGE_BYTES)
+        madvise(mapped, size, MADV_HUGEPAGE);
+    if (fault_in(mapped, size) < 0) {
+        munmap(mapped, size);
+        return fail(error, -ENOMEM, "out of memory for %zu bytes", size);
+    }
+    *pages = mapped;
+    return 0;
+}
+
+void pages_free(void *pages, size_t size)
+{
+    if (pages)
+        munmap(pages, size ? size : 1);
+}

@@ -1,0 +1,170 @@
+/* The one interface that backends implement.
+ *
+ *   program     a model's structure; it outlives weight updates
+ *   executable  a program bound to one generation's constants
+ *   instance    what one run in flight needs; it fits every executable of its program
+ *
+ * Entries marked "worker" are on the request path: in steady state they take no lock, allocate
+ * nothing, make no system call and never log. They run concurrently with all the others, on
+ * different instances. The others run on any thread, one at a time for a program; the three
+ * destructors can run at any time once nothing uses their object. Denormals are flushed in all. */
+#pragma once
+
+#include "base/source.h"
+#include "container/options.h"
+
+#include <ringside/tensor.h>
+
+struct executable;
+struct instance;
+
+enum constant_kind {
+    CONSTANT_PARAMETER, /* a trained weight: a full update must supply it */
+    CONSTANT_BUFFER,    /* an update can change it or leave it out */
+    CONSTANT_FIXED,     /* built into the program, like a shape: an update can only repeat it */
+    CONSTANT_FOLDED,    /* computed by fold() from the others; packed weights are such */
+};
+
+struct constant {
+    ringside_tensor tensor;
+    const char *original_name; /* in the user's checkpoint; NULL if it is the same */
+    enum constant_kind kind;
+    bool read_by_runs; /* on the CPU: worth having in a worker's cache */
+};
+
+struct metadata_entry {
+    const char *key;
+    const char *value;
+};
+
+/* The start of a backend's own struct, which owns everything that this points to. */
+struct program {
+    /* Set by load(). `bytes` is 0 for a dynamic shape; only outputs can have a dynamic rank. */
+    const ringside_tensor *inputs;
+    size_t input_count;
+    const ringside_tensor *outputs;
+    size_t output_count;
+    const int
+        *time_axes; /* for each input, its axis of time if the graph shows it, else -1; or NULL */
+    const struct metadata_entry *metadata;
+    size_t metadata_count;
+
+    /* Set by compile(). */
+    const struct constant *constants;
+    size_t constant_count;
+    const char *frozen;   /* why it can take no weight update; NULL if it can */
+    bool run_time_varies; /* with the input's values, as for a Loop */
+    size_t ahead_bytes;   /* what work_ahead() keeps for each key; 0 if there is no such work */
+};
+
+/* An input that the runtime supplies from earlier requests. */
+struct carried_input {
+    size_t input;
+    ringside_shape shape; /* never dynamic: every run has this one */
+    bool is_window;
+    size_t output; /* a state: the output that is its next value */
+    int axis;      /* a window: its axis of time, along which the last row is the request's own */
+};
+
+struct carry {
+    struct carried_input *items; /* in the order of the inputs */
+    size_t count;
+};
+
+/* `data` is aligned to 16 bytes, has no slack after `capacity`, and can lie in a ring that the
+ * client is still writing: read a value once before using it as an index or a shape, and never
+ * read an output back. */
+struct run_tensor {
+    void *data;
+    size_t capacity;
+    ringside_shape
+        shape;      /* inputs: checked against the program's; dynamic outputs: set by the run */
+    bool on_device; /* from device_memory.allocate() */
+};
+
+struct run {
+    struct run_tensor *inputs; /* all of the program's, in its order */
+    struct run_tensor *outputs;
+    void *ahead; /* ahead_bytes, aligned to 64: work_ahead() writes them and run() reads them */
+    struct error *error;
+};
+
+/* Besides 0 and errors, from the entries that say so. */
+#define RUN_PENDING 1
+
+struct program_usage {
+    size_t arena_bytes;
+    uint64_t overflows; /* runs that outgrew their plan */
+};
+
+/* For a backend whose device has memory of its own. */
+struct device_memory {
+    /* Brackets a ring's life, so that the device can reach it. Runs work without it too. */
+    int (*attach)(int device, void *ring, size_t size, struct error *error);
+    void (*detach)(int device, void *ring);
+
+    /* States. A run fails with -EDOM if it leaves NaN or infinity in an output that lies here. */
+    int (*allocate)(int device, size_t size, void **memory, struct error *error);
+    void (*release)(int device, void *memory);
+
+    /* Worker; they return when the copy is done. A NULL `from` uploads zeros. */
+    int (*upload)(int device, void *to, const void *from, size_t size, struct error *error);
+    int (*download)(int device, void *to, const void *from, size_t size, struct error *error);
+};
+
+struct backend {
+    const char *name;
+
+    /* Reads the model's signature. `source` and `options` last until read_weights() returns.
+     * -ENOTSUP, here or from compile(), means a valid model that another backend might run. */
+    int (*load)(const struct model_source *source, const struct model_options *options,
+                struct program **program, struct error *error);
+    int (*compile)(struct program *program, const struct carry *carry, struct error *error);
+    void (*destroy_program)(struct program *program);
+
+    /* `constants` has the address of each constant, aligned to 64 bytes and zeroed at first.
+     * Called once: writes the file's own values to those that are not folded, and lets go of them.
+     */
+    int (*read_weights)(struct program *program, void *const *constants, struct error *error);
+
+    /* Writes the folded constants, and only those. The array and the constants last, unchanged, as
+     * long as the executable. */
+    int (*fold)(struct program *program, void *const *constants, struct executable **executable,
+                struct error *error);
+    void (*destroy_executable)(struct executable *executable);
+
+    /* Takes the program's current plan for life, with its memory faulted in on `node`. */
+    int (*create_instance)(struct program *program, int node, struct instance **instance,
+                           struct error *error);
+    void (*destroy_instance)(struct instance *instance);
+
+    /* Worker. Returns 0, RUN_PENDING, -EINVAL (the shapes do not fit together), -EDOM (it failed on
+     * these values) or -EMSGSIZE (after setting the shape of at least one output that did not fit).
+     * The instance stays usable after an error. */
+    int (*run)(const struct executable *executable, struct instance *instance,
+               const struct run *run);
+
+    /* The rest is optional. */
+
+    /* Worker. For a pending run: returns like run(), and never blocks. */
+    int (*poll)(struct instance *instance, const struct run *run);
+
+    /* Worker, before it sleeps: adds 1 to `eventfd` when the pending run is over, or at once. */
+    void (*notify)(struct instance *instance, int eventfd);
+
+    /* Worker. Does a few microseconds of the next run's work that needs only weights, states and a
+     * window's past rows; the other inputs, the last row and the outputs are not there. Returns
+     * RUN_PENDING while more is left. The progress lies in the instance, where run() leaves it
+     * alone, and `restart` abandons it. It is always finished before the run that needs it. */
+    int (*work_ahead)(const struct executable *executable, struct instance *instance,
+                      const struct run *run, bool restart);
+
+    /* Makes a new plan if runs have outgrown the current one; the container then replaces the
+     * instances. */
+    int (*replan)(struct program *program, bool *changed, struct error *error);
+
+    /* Any thread, at any time. */
+    void (*usage)(const struct program *program, struct program_usage *usage);
+
+    const struct device_memory *device_memory;
+};

@@ -1,0 +1,220 @@
+#include "container/options.h"
+
+#include "base/checked.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define MOST_KEYS 64
+#define MOST_INSTANCES 1024
+#define MOST_DEVICES 64
+
+enum {
+    BACKEND,
+    DEVICE,
+    STREAM,
+    INSTANCES,
+    STATE,
+    WINDOW,
+    ON_SWAP,
+    WORK_AHEAD,
+    PLANNER,
+    LOOP_LIMIT
+};
+
+const struct option_spec model_option_specs[] = {
+    [BACKEND] = {"backend", "NAME", "what runs the model: auto or native", false},
+    [DEVICE] = {"device", "DEVICE", "where it runs: cpu", false},
+    [STREAM] = {"stream", "NAME", "the stream for channels that name none", false},
+    [INSTANCES] = {"instances", "N", "runs in flight at once (default: one a stream)", false},
+    [STATE] = {"state", "INPUT=OUTPUT", "feed that output back as that input", true},
+    [WINDOW] = {"window", "INPUT[:AXIS]", "keep that input's past rows; clients send one", true},
+    [ON_SWAP] = {"on-swap", "keep|reset", "what a new generation does to states", false},
+    [WORK_AHEAD] = {"work-ahead", "on|off", "start the next run in idle time (default: on)", false},
+    [PLANNER] = {"planner", "NAME", "arena layout: greedy, bump or disjoint", false},
+    [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
+    {0},
+};
+
+static char folded(char letter)
+{
+    return letter == '_' ? '-' : (char)tolower((unsigned char)letter);
+}
+
+static bool is_spelling_of(const char *text, const char *key)
+{
+    while (*key && folded(*text) == *key) {
+        text++;
+        key++;
+    }
+    return !*text && !*key;
+}
+
+int option_find(const struct option_spec *specs, const char *key, size_t *index,
+                struct error *error)
+{
+    const char *keys[MOST_KEYS + 1] = {0};
+    for (size_t i = 0; specs[i].key && i < MOST_KEYS; i++) {
+        keys[i] = specs[i].key;
+        if (is_spelling_of(key, specs[i].key)) {
+            *index = i;
+            return 0;
+        }
+    }
+    return fail(error, -EINVAL, "unknown key \"%s\"; did you mean \"%s\"?", key,
+                text_nearest(key, keys));
+}
+
+int parse_device(const char *text, int *device, struct error *error)
+{
+    int64_t number = 0;
+    if (strcasecmp(text, "cpu") == 0)
+        number = DEVICE_CPU;
+    else if (strcasecmp(text, "cuda") != 0 &&
+             (strncasecmp(text, "cuda:", 5) != 0 ||
+              parse_integer(text + 5, 0, MOST_DEVICES - 1, &number, NULL) < 0))
+        return fail(error, -EINVAL, "\"%s\" is not a device; use cpu, cuda or cuda:N", text);
+    *device = (int)number;
+    return 0;
+}
+
+static int respell_choice(const char **value, const char *const *choices, struct error *error)
+{
+    int index;
+    int status = parse_choice(*value, choices, &index, error);
+    if (status == 0)
+        *value = choices[index];
+    return status;
+}
+
+static int respell_switch(const char **value, struct error *error)
+{
+    bool on;
+    int status = parse_boolean(*value, &on, error);
+    if (status == 0)
+        *value = on ? "on" : "off";
+    return status;
+}
+
+/* Can point `value` at its standard spelling. */
+static int check_value(size_t key, const char **value, struct error *error)
+{
+    static const char *const backends[] = {"auto", "native", NULL};
+    static const char *const on_swap[] = {"keep", "reset", NULL};
+    static const char *const planners[] = {"greedy", "bump", "disjoint", NULL};
+    int64_t number;
+    int device;
+    switch (key) {
+    case BACKEND:
+        return respell_choice(value, backends, error);
+    case DEVICE:
+        return parse_device(*value, &device, error);
+    case INSTANCES:
+        return parse_integer(*value, 1, MOST_INSTANCES, &number, error);
+    case STATE:
+        return strchr(*value, '=') ? 0 : fail(error, -EINVAL, "\"%s\" is not INPUT=OUTPUT", *value);
+    case ON_SWAP:
+        return respell_choice(value, on_swap, error);
+    case WORK_AHEAD:
+        return respell_switch(value, error);
+    case PLANNER:
+        return respell_choice(value, planners, error);
+    case LOOP_LIMIT:
+        return parse_integer(*value, 1, INT64_MAX, &number, error);
+    default:
+        return 0;
+    }
+}
+
+static void remove_key(struct model_options *options, const char *key)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < options->count; i++) {
+        if (options->items[i].key == key)
+            free(options->items[i].value);
+        else
+            options->items[kept++] = options->items[i];
+    }
+    options->count = kept;
+}
+
+static int append(struct model_options *options, const char *key, const char *value,
+                  struct error *error)
+{
+    struct model_option *items = reallocarray(options->items, options->count + 1, sizeof *items);
+    if (!items)
+        return fail_memory(error);
+    options->items = items;
+    char *copy = strdup(value);
+    if (!copy)
+        return fail_memory(error);
+    items[options->count++] = (struct model_option){key, copy};
+    return 0;
+}
+
+int model_options_set(struct model_options *options, const char *key, const char *value,
+                      struct error *error)
+{
+    size_t index;
+    int status = option_find(model_option_specs, key, &index, error);
+    if (status < 0)
+        return status;
+    const struct option_spec *spec = &model_option_specs[index];
+    status = *value ? check_value(index, &value, error) : 0;
+    if (status < 0)
+        return fail_within(error, status, "%s", spec->key);
+    if (!spec->repeatable || !*value)
+        remove_key(options, spec->key);
+    /* An empty value is kept, so that a merge sees the key as restated. */
+    return append(options, spec->key, value, error);
+}
+
+int model_options_merge(struct model_options *options, const struct model_options *restated,
+                        struct error *error)
+{
+    for (size_t i = 0; i < restated->count; i++)
+        remove_key(options, restated->items[i].key);
+    int status = 0;
+    for (size_t i = 0; i < restated->count && status == 0; i++)
+        if (*restated->items[i].value)
+            status = append(options, restated->items[i].key, restated->items[i].value, error);
+    return status;
+}
+
+void model_options_free(struct model_options *options)
+{
+    for (size_t i = 0; i < options->count; i++)
+        free(options->items[i].value);
+    free(options->items);
+    *options = (struct model_options){0};
+}
+
+const char *model_option(const struct model_options *options, const char *key, size_t index)
+{
+    for (size_t i = 0; i < options->count; i++) {
+        const struct model_option *option = &options->items[i];
+        if (*option->value && strcmp(option->key, key) == 0 && index-- == 0)
+            return option->value;
+    }
+    return NULL;
+}
+
+int64_t model_option_number(const struct model_options *options, const char *key, int64_t fallback)
+{
+    const char *value = model_option(options, key, 0);
+    if (!value)
+        return fallback;
+    return strcmp(value, "on") == 0 ? 1 : strtoll(value, NULL, 10);
+}
+
+int model_option_device(const struct model_options *options)
+{
+    const char *value = model_option(options, "device", 0);
+    int device = DEVICE_CPU;
+    if (value)
+        parse_device(value, &device, NULL);
+    return device;
+}

@@ -1,0 +1,4 @@
+subdir('graph')
+subdir('kernels')
+subdir('ops')
+subdir('plan')

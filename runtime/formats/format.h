@@ -1,0 +1,21 @@
+/* Tells what a file is from its contents; names are not trusted. */
+#pragma once
+
+#include "base/source.h"
+
+enum file_format {
+    FORMAT_ONNX, /* also whatever is nothing else: protobuf has no magic number */
+    FORMAT_LIGHTGBM,
+    FORMAT_TORCH_PACKAGE,
+    FORMAT_SHARED_LIBRARY,
+    FORMAT_SAFETENSORS,
+    FORMAT_NPZ,
+    FORMAT_NPY,
+};
+
+/* Fails with -EINVAL, the cause and the remedy for what users mistake for a model or weights: an
+ * empty file, a Git LFS pointer, a web page, a pickle or torch.save() archive, a truncated zip. */
+int format_detect(struct bytes contents, enum file_format *format, struct error *error);
+
+/* "an ONNX model", "a safetensors file", ... */
+const char *format_name(enum file_format format);

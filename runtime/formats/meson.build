@@ -1,0 +1,2 @@
+subdir('lightgbm')
+subdir('onnx')

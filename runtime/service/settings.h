@@ -1,0 +1,75 @@
+/* What `serve` is told, from its arguments and its configuration file. Both use the same keys. */
+#pragma once
+
+#include "container/options.h"
+#include "sched/topology.h"
+
+#include <ringside/client.h>
+#include <sys/types.h>
+
+#define NO_GROUP ((gid_t)-1)
+
+/* Keys: device, cpu, wait, fifo, background, default. */
+struct stream_settings {
+    char *name;
+    int device;
+    int cpu;       /* or ANY_CPU */
+    bool has_wait; /* else the runtime's mode applies */
+    ringside_wait_mode wait;
+    int fifo;        /* SCHED_FIFO priority, or 0 */
+    bool background; /* SCHED_IDLE */
+    bool is_default; /* for its device */
+};
+
+struct model_settings {
+    char *name;
+    char *path;
+    char *check_dir; /* or NULL */
+    struct model_options options;
+};
+
+/* Each field's key is its name with hyphens and without a unit, except as noted. */
+struct settings {
+    char *socket;       /* NULL: the default path */
+    mode_t socket_mode; /* 0: 0600, or 0660 with a group */
+    gid_t socket_group;
+    gid_t admin_group;
+    cpu_set_t
+        cpus; /* a stream on each; empty: one on a CPU of our choice, unless some are declared */
+    ringside_wait_mode wait;
+    int64_t poll_time_ns; /* how long an adaptive worker polls before it sleeps; 2 ms */
+    bool memfd;           /* shm = posix|memfd */
+    bool mlock;
+    char *state_dir;            /* or NULL */
+    int64_t drain_timeout_ns;   /* 5 s */
+    int64_t replan_interval_ns; /* 1 s; 0: never */
+    int64_t max_user_clients;   /* for each user: 1024 */
+    int64_t max_user_channels;  /* 4096 */
+    int64_t max_user_memory;    /* bytes of rings and states, as in 512MiB; 8 GiB */
+
+    struct stream_settings *streams;
+    size_t stream_count;
+    struct model_settings *models;
+    size_t model_count;
+};
+
+extern const struct option_spec runtime_option_specs[];
+extern const struct option_spec stream_option_specs[];
+
+/* Indexed by ringside_wait_mode; ends with NULL. */
+extern const char *const wait_mode_names[];
+
+void settings_init(struct settings *settings);
+void settings_free(struct settings *settings);
+int settings_set(struct settings *settings, const char *key, const char *value,
+                 struct error *error);
+
+/* Defaults, with no name. */
+void stream_settings_init(struct stream_settings *stream);
+int stream_settings_set(struct stream_settings *stream, const char *key, const char *value,
+                        struct error *error);
+
+/* A name is 1 to 200 bytes of printable UTF-8 without "/", other than "." and "..". A stream's is
+ * also not a number, which would read as an index. */
+int check_model_name(const char *name, struct error *error);
+int check_stream_name(const char *name, struct error *error);

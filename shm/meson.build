@@ -1,0 +1,3 @@
+shm_sources = files(
+  'tensor.c',
+)

@@ -1,0 +1,10 @@
+criterion = dependency('criterion')
+
+subdir('engine')
+subdir('formats')
+subdir('kernels')
+subdir('onnx')
+subdir('plan')
+subdir('runtime')
+subdir('settings')
+subdir('system')
