@@ -1,0 +1,1 @@
+"""Ringside's benchmarks, beside their peers. `./dev bench` runs them."""
