@@ -1,0 +1,6 @@
+runtime_sources += files(
+  'disjoint.c',
+  'greedy.c',
+  'planner.c',
+  'ranges.c',
+)

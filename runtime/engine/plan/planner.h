@@ -8,7 +8,8 @@
 
 enum planner {
     /* Largest first, each in the smallest gap that fits among the placed tensors that are live
-     * with it (the lowest on a tie), else above the highest of them. The default. */
+     * with it (the lowest on a tie), else above the highest of them. The default. Its effort is
+     * bounded: among thousands of scattered live tensors it can pass over the higher gaps. */
     PLANNER_GREEDY,
     /* End to end, with no reuse. */
     PLANNER_BUMP,

@@ -1,0 +1,27 @@
+/* What the planners share. Their sizes are rounded already, and add up without overflow. */
+#pragma once
+
+#include "engine/plan/planner.h"
+
+#include <stdbool.h>
+
+struct lifetime_event {
+    uint32_t step;
+    bool ends;
+    size_t tensor;
+};
+
+struct layout {
+    struct planned_tensor *tensors;
+    size_t count; /* not 0 */
+
+    /* 2 * count, by step. At a step the starts come first, largest first, and then the ends. */
+    struct lifetime_event *events;
+};
+
+/* Each sets the offsets, and returns false if memory runs out. */
+bool layout_greedy(const struct layout *layout);
+bool layout_disjoint(const struct layout *layout);
+
+/* For qsort_r(): the larger tensor first, and else the one that was given first. */
+int compare_by_size(const void *index_a, const void *index_b, void *tensors);
