@@ -2,3 +2,5 @@ subdir('graph')
 subdir('kernels')
 subdir('ops')
 subdir('plan')
+
+runtime_libraries += kernels_library

@@ -1,0 +1,44 @@
+# This folder needs only libc, libm and `runtime_include`, so that it can be cross-compiled alone.
+
+# Each area adds to these: sources compiled once for every instruction set, and once in all.
+kernel_sources = []
+kernel_common_sources = files('isa.c')
+
+subdir('activation')
+subdir('convolution')
+subdir('matrix')
+subdir('pointwise')
+subdir('trees')
+
+isa_flags = {'generic': []}
+if host_machine.cpu_family() == 'x86_64'
+  isa_flags += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  isa_flags += {'neon': []}
+endif
+
+isa_libraries = []
+foreach isa, flags : isa_flags
+  isa_libraries += static_library(
+    'kernels_' + isa,
+    kernel_sources,
+    c_args: flags + ['-DKERNEL_ISA_' + isa.to_upper()],
+    include_directories: runtime_include,
+  )
+endforeach
+
+kernels_library = static_library(
+  'kernels',
+  kernel_common_sources,
+  include_directories: runtime_include,
+  link_whole: isa_libraries,
+  dependencies: libm,
+)
+kernels_dep = declare_dependency(
+  link_with: kernels_library,
+  include_directories: runtime_include,
+  dependencies: libm,
+)

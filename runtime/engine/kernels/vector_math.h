@@ -1,0 +1,175 @@
+/* Transcendental functions on vectors, good to a few units in the last place, also near zero. NaN
+ * and infinity give what libm gives. The polynomials are minimax fits, highest power first. */
+#pragma once
+
+#include "engine/kernels/vector.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Adding this to a small float rounds it to an integer and leaves that in the low bits. */
+#define ROUNDING_SHIFT 0x1.8p23f
+
+/* ln 2 in two parts, the first short enough that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1f
+#define LN2_LOW 0x1.7f7d1cp-20f
+
+/* An x for which vec_scale_narrow() makes e^x exactly 0. */
+#if defined(KERNEL_ISA_AVX512)
+#define EXP_UNDERFLOW (-105)
+#else
+#define EXP_UNDERFLOW (-88)
+#endif
+
+VEC_INLINE vec vec_polynomial(vec x, const float *coefficients, int count)
+{
+    vec sum = vec_splat(coefficients[0]);
+    UNROLLED
+    for (int i = 1; i < count; i++)
+        sum = vec_fma(sum, x, vec_splat(coefficients[i]));
+    return sum;
+}
+
+/* 2^n for an integer n in [-126, 127]; 0 for -127. */
+VEC_INLINE vec vec_power_of_two(vec n)
+{
+    return vec_from_bits((vec_to_bits(n + (ROUNDING_SHIFT + 127)) & 0xff) << 23);
+}
+
+/* x * 2^n for an integer n in [-252, 254]. */
+VEC_INLINE vec vec_scale(vec x, vec n)
+{
+#if defined(KERNEL_ISA_AVX512)
+    return _mm512_scalef_ps(x, n);
+#else
+    vec half = vec_fma(n, vec_splat(0.5f), vec_splat(ROUNDING_SHIFT)) - ROUNDING_SHIFT;
+    return x * vec_power_of_two(half) * vec_power_of_two(n - half);
+#endif
+}
+
+/* The same for n in [-127, 127], which is cheaper without an instruction for it. */
+VEC_INLINE vec vec_scale_narrow(vec x, vec n)
+{
+#if defined(KERNEL_ISA_AVX512)
+    return _mm512_scalef_ps(x, n);
+#else
+    return x * vec_power_of_two(n);
+#endif
+}
+
+/* e^r - 1 for |r| <= ln 2 / 2. */
+VEC_INLINE vec vec_expm1_reduced(vec r)
+{
+    static const float terms[] = {0.00138825155f, 0.00836653821f, 0.0416672006f, 0.166665435f,
+                                  0.49999997f};
+    return vec_fma(vec_polynomial(r, terms, 5), r * r, r);
+}
+
+/* Splits e^x into 2^n * (1 + result). */
+VEC_INLINE vec vec_exp_split(vec x, vec *n)
+{
+    *n = vec_fma(x, vec_splat((float)M_LOG2E), vec_splat(ROUNDING_SHIFT)) - ROUNDING_SHIFT;
+    return vec_expm1_reduced(
+        vec_fma(*n, vec_splat(-LN2_LOW), vec_fma(*n, vec_splat(-LN2_HIGH), x)));
+}
+
+VEC_INLINE vec vec_exp(vec x)
+{
+    vec n, fraction = vec_exp_split(vec_min(vec_splat(89), vec_max(vec_splat(-105), x)), &n);
+    return vec_scale(fraction + 1.0f, n);
+}
+
+/* e^x for x <= 0. What would be a denormal can be 0. */
+VEC_INLINE vec vec_exp_negative(vec x)
+{
+    vec n, fraction = vec_exp_split(vec_max(vec_splat(EXP_UNDERFLOW), x), &n);
+    return vec_scale_narrow(fraction + 1.0f, n);
+}
+
+/* e^x - 1 for x <= 0. */
+VEC_INLINE vec vec_expm1_negative(vec x)
+{
+    vec n, fraction = vec_exp_split(vec_max(vec_splat(-20), x), &n);
+    vec power = vec_scale_narrow(vec_splat(1), n);
+    return vec_fma(power, fraction, power - 1.0f);
+}
+
+VEC_INLINE vec vec_log(vec x)
+{
+    static const float series[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3};
+    const int32_t root_of_half = 0x3f3504f3;
+    vec_mask denormal = vec_less(x, vec_splat(FLT_MIN));
+    vec_int bits = vec_to_bits(vec_abs(vec_select(denormal, x * 0x1p23f, x))) - root_of_half;
+    vec exponent = vec_from_int(bits >> 23) - vec_select(denormal, vec_splat(23), vec_zero());
+    vec f = vec_from_bits((bits & 0x7fffff) + root_of_half) - 1.0f;
+
+    /* ln(1 + f) = 2 atanh(s), and 2s = f - sf. */
+    vec s = f / (f + 2.0f);
+    vec result = vec_fma(s, vec_fma(vec_polynomial(s * s, series, 4), s * s, -f), f);
+    result = vec_fma(exponent, vec_splat(LN2_HIGH), vec_fma(exponent, vec_splat(LN2_LOW), result));
+
+    result = vec_select(vec_less(x, vec_splat(INFINITY)), result, x);
+    result = vec_select(vec_less(x, vec_zero()), vec_splat(NAN), result);
+    return vec_select(vec_equal(x, vec_zero()), vec_splat(-INFINITY), result);
+}
+
+VEC_INLINE vec vec_sigmoid(vec x)
+{
+    vec small = vec_exp_negative(-vec_abs(x));
+    return vec_select(vec_less(x, vec_zero()), small, vec_splat(1)) / (small + 1.0f);
+}
+
+VEC_INLINE vec vec_tanh(vec x)
+{
+    vec t = vec_expm1_negative(vec_abs(x) * -2.0f);
+    return vec_copy_sign(t / (t + 2.0f), x);
+}
+
+/* The probability that a standard normal variable exceeds x >= 0; 0 where it is below 1e-9. */
+VEC_INLINE vec vec_normal_tail(vec x)
+{
+    static const float log2_terms[] = {-2.21521965e-08f,
+                                       6.95002541e-07f,
+                                       -9.30363422e-06f,
+                                       6.73875329e-05f,
+                                       -0.000250852521f,
+                                       -5.43070601e-05f,
+                                       0.00700630667f,
+                                       -0.0524766147f,
+                                       -0.459210902f,
+                                       -1.15110517f,
+                                       -1.0f};
+    vec exponent = vec_polynomial(x, log2_terms, 11);
+    vec n = vec_round(exponent);
+    vec tail = vec_scale_narrow(vec_expm1_reduced((exponent - n) * (float)M_LN2) + 1.0f, n);
+    return vec_select(vec_less(vec_splat(6), x), vec_zero(), tail);
+}
+
+VEC_INLINE vec vec_erf(vec x)
+{
+    static const float terms[] = {7.8891193e-05f, -0.000802084105f, 0.00518953521f, -0.0268544443f,
+                                  0.112836003f,   -0.37612626f,     1.12837917f};
+    vec size = vec_abs(x);
+    vec far = vec_fma(vec_normal_tail(size * (float)M_SQRT2), vec_splat(-2), vec_splat(1));
+    vec near = size * vec_polynomial(x * x, terms, 7);
+    return vec_copy_sign(vec_select(vec_less(size, vec_splat(1)), near, far), x);
+}
+
+VEC_INLINE vec vec_gelu(vec x)
+{
+    vec tail = vec_normal_tail(vec_abs(x));
+    return x * vec_select(vec_less(x, vec_zero()), tail, 1.0f - tail);
+}
+
+VEC_INLINE vec vec_softplus(vec x)
+{
+    vec small = vec_exp_negative(-vec_abs(x));
+    vec sum = small + 1.0f;
+    /* The last term restores what rounding the sum lost. */
+    return vec_max(vec_zero(), x) + (vec_log(sum) + (small - (sum - 1.0f)) / sum);
+}
+
+VEC_INLINE vec vec_clip(vec x, vec low, vec high)
+{
+    return vec_min(high, vec_max(low, x));
+}
