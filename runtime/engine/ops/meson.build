@@ -1,0 +1,11 @@
+runtime_sources += files('op.c', 'table.c')
+
+subdir('control')
+subdir('dense')
+subdir('elementwise')
+subdir('ml')
+subdir('movement')
+subdir('normalization')
+subdir('recurrent')
+subdir('reduction')
+subdir('spatial')
