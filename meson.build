@@ -26,9 +26,20 @@ runtime_include = include_directories('.', 'include', 'runtime')
 
 libm = cc.find_library('m')
 threads = dependency('threads')
-liburing = dependency('liburing', version: '>=2.3')
 
 subdir('shm')
+
+if get_option('kernels_only')
+  runtime_sources = []
+  runtime_libraries = []
+  subdir('runtime/base')
+  subdir('runtime/engine/kernels')
+  subdir('tests/kernels')
+  subdir_done()
+endif
+
+liburing = dependency('liburing', version: '>=2.3')
+
 subdir('client')
 subdir('runtime')
 if get_option('tests')
