@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <sched.h>
+#include <stdbool.h>
 
 #define ANY_CPU (-1)
 
@@ -17,6 +18,12 @@ struct topology {
 };
 
 int topology_read(struct topology *topology, struct error *error);
+
+/* The first line of a file in /sys or /proc; false, and empty text, if there is none. */
+bool read_system_line(const char *path, char *text, size_t size);
+
+/* Room for any list that format_cpu_list() writes. */
+#define CPU_LIST_SIZE (4 * CPU_SETSIZE)
 
 /* "0,2-5" */
 int parse_cpu_list(const char *text, cpu_set_t *cpus, struct error *error);

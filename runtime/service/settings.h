@@ -34,8 +34,7 @@ struct settings {
     mode_t socket_mode; /* 0: 0600, or 0660 with a group */
     gid_t socket_group;
     gid_t admin_group;
-    cpu_set_t
-        cpus; /* a stream on each; empty: one on a CPU of our choice, unless some are declared */
+    cpu_set_t cpus; /* a stream on each; empty: one on any CPU, unless streams are declared */
     ringside_wait_mode wait;
     int64_t poll_time_ns; /* how long an adaptive worker polls before it sleeps; 2 ms */
     bool memfd;           /* shm = posix|memfd */
@@ -55,6 +54,7 @@ struct settings {
 
 extern const struct option_spec runtime_option_specs[];
 extern const struct option_spec stream_option_specs[];
+extern const struct option_spec model_file_specs[];
 
 /* Indexed by ringside_wait_mode; ends with NULL. */
 extern const char *const wait_mode_names[];
@@ -63,6 +63,17 @@ void settings_init(struct settings *settings);
 void settings_free(struct settings *settings);
 int settings_set(struct settings *settings, const char *key, const char *value,
                  struct error *error);
+
+/* Each appends one with defaults, which moves with the next. They refuse a bad or taken name. */
+int settings_add_stream(struct settings *settings, const char *name,
+                        struct stream_settings **stream, struct error *error);
+int settings_add_model(struct settings *settings, const char *name, struct model_settings **model,
+                       struct error *error);
+struct model_settings *settings_find_model(const struct settings *settings, const char *name);
+
+/* Keys: file, check, and the model options. */
+int model_settings_set(struct model_settings *model, const char *key, const char *value,
+                       struct error *error);
 
 /* Defaults, with no name. */
 void stream_settings_init(struct stream_settings *stream);

@@ -1,0 +1,80 @@
+#include "formats/archive.h"
+
+#include <stdlib.h>
+
+/* What deflate can reach at best. A directory that claims more must not cost us the memory. */
+#define MOST_COMPRESSION 1032
+#define MOST_ENTRY_BYTES ((zip_uint64_t)64 << 30)
+
+static int fail_zip(struct error *error, zip_error_t *cause)
+{
+    int code = zip_error_code_zip(cause);
+    if (code == ZIP_ER_MEMORY)
+        return fail_memory(error);
+    if (code == ZIP_ER_NOZIP)
+        return fail(error, -EINVAL,
+                    "the zip archive is truncated: its directory is missing; finish writing or "
+                    "copying it first");
+    return fail(error, -EINVAL, "the zip archive is damaged (%s); write or copy it again",
+                zip_error_strerror(cause));
+}
+
+int archive_open(struct bytes contents, zip_t **archive, struct error *error)
+{
+    zip_error_t cause;
+    zip_error_init(&cause);
+    zip_source_t *source = zip_source_buffer_create(contents.data, contents.size, 0, &cause);
+    *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    int status = 0;
+    if (!*archive) {
+        zip_source_free(source);
+        status = fail_zip(error, &cause);
+    }
+    zip_error_fini(&cause);
+    return status;
+}
+
+static int unpack(zip_t *archive, zip_uint64_t index, uint8_t *data, size_t size,
+                  struct error *error)
+{
+    zip_file_t *file = zip_fopen_index(archive, index, 0);
+    if (!file)
+        return fail_zip(error, zip_get_error(archive));
+    /* libzip verifies the checksum only when a read meets the end. */
+    size_t done = 0;
+    zip_int64_t got = 0;
+    while (done <= size && (got = zip_fread(file, data + done, size + 1 - done)) > 0)
+        done += (size_t)got;
+    int status = 0;
+    if (got < 0)
+        status = fail_zip(error, zip_file_get_error(file));
+    else if (done != size)
+        status = fail(error, -EINVAL,
+                      "the zip archive is damaged: the entry does not have the "
+                      "%zu bytes that its directory lists",
+                      size);
+    zip_fclose(file);
+    return status;
+}
+
+int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, struct error *error)
+{
+    zip_stat_t entry;
+    if (zip_stat_index(archive, index, 0, &entry) < 0)
+        return fail_zip(error, zip_get_error(archive));
+    if (entry.size > MOST_ENTRY_BYTES)
+        return fail(error, -EFBIG, "it is larger than the limit of %d GiB",
+                    (int)(MOST_ENTRY_BYTES >> 30));
+    if (entry.size / MOST_COMPRESSION > entry.comp_size)
+        return fail(error, -EINVAL, "the zip archive is damaged: %zu bytes cannot unpack to %zu",
+                    (size_t)entry.comp_size, (size_t)entry.size);
+    uint8_t *data = malloc(entry.size + 1);
+    if (!data)
+        return fail_memory(error);
+    int status = unpack(archive, index, data, entry.size, error);
+    if (status < 0)
+        free(data);
+    else
+        *contents = (struct bytes){data, entry.size};
+    return status;
+}

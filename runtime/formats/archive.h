@@ -1,0 +1,12 @@
+/* Zip archives in memory, which .npz and .pt2 files are. */
+#pragma once
+
+#include "base/source.h"
+
+#include <zip.h>
+
+/* `contents` must last until zip_discard(). */
+int archive_open(struct bytes contents, zip_t **archive, struct error *error);
+
+/* Unpacks an entry and verifies its checksum, into memory for bytes_free(). */
+int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, struct error *error);

@@ -1,0 +1,369 @@
+#include "service/settings.h"
+
+#include "base/checked.h"
+#include "base/text.h"
+#include "shm/clock.h"
+
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define LONGEST_NAME 200
+#define HIGHEST_FIFO_PRIORITY 99
+
+enum runtime_key {
+    KEY_SOCKET,
+    KEY_SOCKET_MODE,
+    KEY_SOCKET_GROUP,
+    KEY_ADMIN_GROUP,
+    KEY_CPUS,
+    KEY_WAIT,
+    KEY_POLL_TIME,
+    KEY_SHM,
+    KEY_MLOCK,
+    KEY_STATE_DIR,
+    KEY_DRAIN_TIMEOUT,
+    KEY_REPLAN_INTERVAL,
+    KEY_MAX_USER_CLIENTS,
+    KEY_MAX_USER_CHANNELS,
+    KEY_MAX_USER_MEMORY,
+};
+
+const struct option_spec runtime_option_specs[] = {
+    [KEY_SOCKET] = {"socket", "PATH", "where clients connect", false},
+    [KEY_SOCKET_MODE] = {"socket-mode", "MODE", "who can connect (0600, or 0660 with a group)",
+                         false},
+    [KEY_SOCKET_GROUP] = {"socket-group", "GROUP", "the socket's group", false},
+    [KEY_ADMIN_GROUP] = {"admin-group", "GROUP", "who else can load models and change weights",
+                         false},
+    [KEY_CPUS] = {"cpus", "LIST", "run a worker on each, as in 2 or 2,4-7", false},
+    [KEY_WAIT] = {"wait", "MODE", "how workers idle: adaptive (default), spin or sleep", false},
+    [KEY_POLL_TIME] = {"poll-time", "TIME", "how long an adaptive worker polls (2ms)", false},
+    [KEY_SHM] = {"shm", "posix|memfd", "the kind of shared memory (posix)", false},
+    [KEY_MLOCK] = {"mlock", NULL, "lock the runtime's memory", false},
+    [KEY_STATE_DIR] = {"state-dir", "DIR", "keep models and generations across restarts", false},
+    [KEY_DRAIN_TIMEOUT] = {"drain-timeout", "TIME", "how long SIGTERM waits for requests (5s)",
+                           false},
+    [KEY_REPLAN_INTERVAL] = {"replan-interval", "TIME", "how often arenas can grow (1s; 0: never)",
+                             false},
+    [KEY_MAX_USER_CLIENTS] = {"max-user-clients", "N", "connections for each user (1024)", false},
+    [KEY_MAX_USER_CHANNELS] = {"max-user-channels", "N", "channels for each user (4096)", false},
+    [KEY_MAX_USER_MEMORY] = {"max-user-memory", "SIZE", "rings and states for each user (8GiB)",
+                             false},
+    {0},
+};
+
+enum stream_key {
+    STREAM_DEVICE,
+    STREAM_CPU,
+    STREAM_WAIT,
+    STREAM_FIFO,
+    STREAM_BACKGROUND,
+    STREAM_DEFAULT
+};
+
+const struct option_spec stream_option_specs[] = {
+    [STREAM_DEVICE] = {"device", "DEVICE", "the device that it runs models on (cpu)", false},
+    [STREAM_CPU] = {"cpu", "N", "its worker's CPU (default: a free one)", false},
+    [STREAM_WAIT] = {"wait", "MODE", "adaptive, spin or sleep (default: the runtime's)", false},
+    [STREAM_FIFO] = {"fifo", "PRIORITY", "run under SCHED_FIFO, from 1 to 99", false},
+    [STREAM_BACKGROUND] = {"background", NULL, "run under SCHED_IDLE, in spare time only", false},
+    [STREAM_DEFAULT] = {"default", NULL, "make it its device's default stream", false},
+    {0},
+};
+
+enum { MODEL_FILE, MODEL_CHECK };
+
+const struct option_spec model_file_specs[] = {
+    [MODEL_FILE] = {"file", "FILE", "the model", false},
+    [MODEL_CHECK] = {"check", "DIR", "publish only if its input_i.npy give its output_i.npy",
+                     false},
+    {0},
+};
+
+const char *const wait_mode_names[] = {
+    [RINGSIDE_WAIT_ADAPTIVE] = "adaptive",
+    [RINGSIDE_WAIT_SPIN] = "spin",
+    [RINGSIDE_WAIT_SLEEP] = "sleep",
+    NULL,
+};
+
+void settings_init(struct settings *settings)
+{
+    *settings = (struct settings){
+        .socket_group = NO_GROUP,
+        .admin_group = NO_GROUP,
+        .wait = RINGSIDE_WAIT_ADAPTIVE,
+        .poll_time_ns = 2 * MILLISECOND,
+        .drain_timeout_ns = 5 * SECOND,
+        .replan_interval_ns = SECOND,
+        .max_user_clients = 1024,
+        .max_user_channels = 4096,
+        .max_user_memory = INT64_C(8) << 30,
+    };
+}
+
+void settings_free(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->stream_count; i++)
+        free(settings->streams[i].name);
+    for (size_t i = 0; i < settings->model_count; i++) {
+        free(settings->models[i].name);
+        free(settings->models[i].path);
+        free(settings->models[i].check_dir);
+        model_options_free(&settings->models[i].options);
+    }
+    free(settings->streams);
+    free(settings->models);
+    free(settings->socket);
+    free(settings->state_dir);
+    settings_init(settings);
+}
+
+/* An empty path means none. */
+static int set_path(char **path, const char *text, struct error *error)
+{
+    char *copy = *text ? strdup(text) : NULL;
+    if (*text && !copy)
+        return fail_memory(error);
+    free(*path);
+    *path = copy;
+    return 0;
+}
+
+static int parse_mode(const char *text, mode_t *mode, struct error *error)
+{
+    char *end;
+    long bits = strtol(text, &end, 8);
+    if (*end || bits <= 0 || bits > 0777)
+        return fail(error, -EINVAL, "\"%s\" is not an octal mode such as 0600 or 0660", text);
+    *mode = (mode_t)bits;
+    return 0;
+}
+
+static int parse_group(const char *text, gid_t *id, struct error *error)
+{
+    const struct group *group = getgrnam(text);
+    int64_t number = group ? group->gr_gid : NO_GROUP;
+    if (*text && !group && parse_integer(text, 0, NO_GROUP - 1, &number, NULL) < 0)
+        return fail(error, -EINVAL, "there is no group \"%s\"; create it, or give its number",
+                    text);
+    *id = (gid_t)number;
+    return 0;
+}
+
+static int parse_wait_mode(const char *text, ringside_wait_mode *mode, struct error *error)
+{
+    int index;
+    int status = parse_choice(text, wait_mode_names, &index, error);
+    if (status == 0)
+        *mode = (ringside_wait_mode)index;
+    return status;
+}
+
+static int parse_memory_kind(const char *text, bool *memfd, struct error *error)
+{
+    static const char *const kinds[] = {"posix", "memfd", NULL};
+    int index;
+    int status = parse_choice(text, kinds, &index, error);
+    if (status == 0)
+        *memfd = index == 1;
+    return status;
+}
+
+static int parse_size(const char *text, int64_t *bytes, struct error *error)
+{
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},         {"B", 1},      {"K", 0x1p10},   {"KiB", 0x1p10}, {"kB", 1e3},
+                 {"M", 0x1p20},   {"MB", 1e6},   {"MiB", 0x1p20}, {"G", 0x1p30},   {"GB", 1e9},
+                 {"GiB", 0x1p30}, {"T", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12}};
+    char *end;
+    double number = strtod(text, &end);
+    const char *unit = end + strspn(end, " ");
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        double scaled = number * units[i].bytes;
+        if (strcasecmp(unit, units[i].name) == 0 && scaled >= 1 && scaled < 0x1p62) {
+            *bytes = (int64_t)scaled;
+            return 0;
+        }
+    }
+    return fail(error, -EINVAL, "\"%s\" is not a size such as 512MiB or 8GiB", text);
+}
+
+static int set_runtime_key(struct settings *settings, enum runtime_key key, const char *value,
+                           struct error *error)
+{
+    switch (key) {
+    case KEY_SOCKET:
+        return set_path(&settings->socket, value, error);
+    case KEY_SOCKET_MODE:
+        return parse_mode(value, &settings->socket_mode, error);
+    case KEY_SOCKET_GROUP:
+        return parse_group(value, &settings->socket_group, error);
+    case KEY_ADMIN_GROUP:
+        return parse_group(value, &settings->admin_group, error);
+    case KEY_CPUS:
+        return parse_cpu_list(value, &settings->cpus, error);
+    case KEY_WAIT:
+        return parse_wait_mode(value, &settings->wait, error);
+    case KEY_POLL_TIME:
+        return parse_duration(value, &settings->poll_time_ns, error);
+    case KEY_SHM:
+        return parse_memory_kind(value, &settings->memfd, error);
+    case KEY_MLOCK:
+        return parse_boolean(value, &settings->mlock, error);
+    case KEY_STATE_DIR:
+        return set_path(&settings->state_dir, value, error);
+    case KEY_DRAIN_TIMEOUT:
+        return parse_duration(value, &settings->drain_timeout_ns, error);
+    case KEY_REPLAN_INTERVAL:
+        return parse_duration(value, &settings->replan_interval_ns, error);
+    case KEY_MAX_USER_CLIENTS:
+        return parse_integer(value, 1, INT32_MAX, &settings->max_user_clients, error);
+    case KEY_MAX_USER_CHANNELS:
+        return parse_integer(value, 1, INT32_MAX, &settings->max_user_channels, error);
+    case KEY_MAX_USER_MEMORY:
+        return parse_size(value, &settings->max_user_memory, error);
+    }
+    return 0;
+}
+
+int settings_set(struct settings *settings, const char *key, const char *value, struct error *error)
+{
+    size_t index;
+    int status = option_find(runtime_option_specs, key, &index, error);
+    if (status < 0)
+        return status;
+    status = set_runtime_key(settings, (enum runtime_key)index, value, error);
+    return status < 0 ? fail_within(error, status, "%s", runtime_option_specs[index].key) : 0;
+}
+
+void stream_settings_init(struct stream_settings *stream)
+{
+    *stream = (struct stream_settings){.device = DEVICE_CPU, .cpu = ANY_CPU};
+}
+
+static int parse_up_to(const char *text, int most, int *value, struct error *error)
+{
+    int64_t number;
+    int status = parse_integer(text, 0, most, &number, error);
+    if (status == 0)
+        *value = (int)number;
+    return status;
+}
+
+static int set_stream_key(struct stream_settings *stream, enum stream_key key, const char *value,
+                          struct error *error)
+{
+    switch (key) {
+    case STREAM_DEVICE:
+        return parse_device(value, &stream->device, error);
+    case STREAM_CPU:
+        return parse_up_to(value, CPU_SETSIZE - 1, &stream->cpu, error);
+    case STREAM_WAIT:
+        stream->has_wait = true;
+        return parse_wait_mode(value, &stream->wait, error);
+    case STREAM_FIFO:
+        return parse_up_to(value, HIGHEST_FIFO_PRIORITY, &stream->fifo, error);
+    case STREAM_BACKGROUND:
+        return parse_boolean(value, &stream->background, error);
+    case STREAM_DEFAULT:
+        return parse_boolean(value, &stream->is_default, error);
+    }
+    return 0;
+}
+
+int stream_settings_set(struct stream_settings *stream, const char *key, const char *value,
+                        struct error *error)
+{
+    size_t index;
+    int status = option_find(stream_option_specs, key, &index, error);
+    if (status < 0)
+        return status;
+    status = set_stream_key(stream, (enum stream_key)index, value, error);
+    if (status == 0 && stream->fifo && stream->background)
+        status = fail(error, -EINVAL, "a stream cannot have both fifo and background; drop one");
+    return status < 0 ? fail_within(error, status, "%s", stream_option_specs[index].key) : 0;
+}
+
+int model_settings_set(struct model_settings *model, const char *key, const char *value,
+                       struct error *error)
+{
+    size_t index;
+    if (option_find(model_file_specs, key, &index, NULL) < 0)
+        return model_options_set(&model->options, key, value, error);
+    return set_path(index == MODEL_FILE ? &model->path : &model->check_dir, value, error);
+}
+
+static int check_name(const char *kind, const char *name, struct error *error)
+{
+    size_t length = strlen(name);
+    if (length && length <= LONGEST_NAME && text_is_printable(name) && !strchr(name, '/') &&
+        strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+        return 0;
+    return fail(error, -EINVAL,
+                "\"%.*s\" cannot name a %s: use 1 to %d bytes of printable UTF-8 without \"/\", "
+                "other than \".\" and \"..\"",
+                2 * LONGEST_NAME, name, kind, LONGEST_NAME);
+}
+
+int check_model_name(const char *name, struct error *error)
+{
+    return check_name("model", name, error);
+}
+
+int check_stream_name(const char *name, struct error *error)
+{
+    int64_t index;
+    if (parse_integer(name, INT64_MIN, INT64_MAX, &index, NULL) == 0)
+        return fail(error, -EINVAL,
+                    "\"%s\" cannot name a stream: it would read as an index; add a letter", name);
+    return check_name("stream", name, error);
+}
+
+int settings_add_stream(struct settings *settings, const char *name,
+                        struct stream_settings **stream, struct error *error)
+{
+    if (check_stream_name(name, error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < settings->stream_count; i++)
+        if (strcmp(settings->streams[i].name, name) == 0)
+            return fail(error, -EEXIST, "two streams are named \"%s\"; rename one", name);
+    struct stream_settings *streams =
+        reallocarray(settings->streams, settings->stream_count + 1, sizeof *streams);
+    if (!streams)
+        return fail_memory(error);
+    settings->streams = streams;
+    *stream = &streams[settings->stream_count++];
+    stream_settings_init(*stream);
+    (*stream)->name = strdup(name);
+    return (*stream)->name ? 0 : fail_memory(error);
+}
+
+struct model_settings *settings_find_model(const struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->model_count; i++)
+        if (strcmp(settings->models[i].name, name) == 0)
+            return &settings->models[i];
+    return NULL;
+}
+
+int settings_add_model(struct settings *settings, const char *name, struct model_settings **model,
+                       struct error *error)
+{
+    if (check_model_name(name, error) < 0)
+        return -EINVAL;
+    if (settings_find_model(settings, name))
+        return fail(error, -EEXIST, "two models are named \"%s\"", name);
+    struct model_settings *models =
+        reallocarray(settings->models, settings->model_count + 1, sizeof *models);
+    if (!models)
+        return fail_memory(error);
+    settings->models = models;
+    *model = &models[settings->model_count++];
+    **model = (struct model_settings){.name = strdup(name)};
+    return (*model)->name ? 0 : fail_memory(error);
+}
