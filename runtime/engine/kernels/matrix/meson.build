@@ -1,0 +1,2 @@
+kernel_sources += files('matrix_matrix.c', 'matrix_transposed.c', 'matrix_vector.c', 'multiply.c')
+kernel_common_sources += files('pack.c')

@@ -1,0 +1,48 @@
+/* float32 matrix products. The order of summation depends only on the sizes, the layout of B and
+ * the instruction set. */
+#pragma once
+
+#include "engine/kernels/activation/activation.h"
+
+enum matrix_layout {
+    MATRIX_ROW_MAJOR,  /* b[k * b_stride + column] */
+    MATRIX_TRANSPOSED, /* b[column * b_stride + k]; for many rows it pays to pack it first */
+    MATRIX_PACKED,     /* by matrix_pack(); b_stride is not used */
+};
+
+/* C = activation(A B + column_bias + row_bias + addend). Strides count floats from row to row. Any
+ * size can be 0. C overlaps nothing, except that it can be the addend. */
+struct matrix_product {
+    size_t rows, columns, depth;
+    const float *a; /* [rows, depth] */
+    size_t a_stride;
+    const float *b; /* [depth, columns] */
+    size_t b_stride;
+    float *c; /* [rows, columns] */
+    size_t c_stride;
+    const float *column_bias; /* [columns], or NULL */
+    const float *row_bias;    /* [rows], or NULL */
+    const float *addend;      /* [rows, columns], or NULL */
+    size_t addend_stride;
+    enum matrix_layout b_layout;
+    struct activation activation;
+};
+
+struct matrix_kernels {
+    void (*multiply)(const struct matrix_product *product);
+};
+
+ISA_DECLARE(struct matrix_kernels, matrix_kernels);
+
+static inline void matrix_multiply(const struct matrix_product *product)
+{
+    ISA_TABLE(matrix_kernels)->multiply(product);
+}
+
+/* The size of a packed B in floats, or SIZE_MAX if that overflows. */
+size_t matrix_packed_floats(size_t depth, size_t columns);
+
+/* Packs the B whose elements are b[k * depth_stride + column * column_stride], the same for every
+ * instruction set. Products are fastest when `packed` is aligned to TENSOR_ALIGNMENT. */
+void matrix_pack(float *packed, const float *b, size_t depth, size_t columns, size_t depth_stride,
+                 size_t column_stride);

@@ -1,0 +1,71 @@
+/* Products of several rows, a register tile at a time. */
+#include "engine/kernels/matrix/tile.h"
+
+#define MAX_VECTORS (VEC_REGISTERS / 8)
+#define MAX_SUMS (VEC_REGISTERS * 3 / 4)
+
+/* A `ragged` tile is one vector wide, at the edge of a B that has no padding. */
+VEC_INLINE void multiply_tile(const struct matrix_product *product, struct strip strip,
+                              struct tile tile, bool ragged)
+{
+    vec sums[MAX_SUMS];
+    tile_start(product, tile, sums);
+
+    size_t a_stride = product->a_stride;
+    const float *a = product->a + tile.row * a_stride;
+    for (size_t k = 0; k < product->depth; k++) {
+        const float *b = strip.b + k * strip.stride;
+        vec weights[MAX_VECTORS];
+        UNROLLED
+        for (int v = 0; v < tile.vectors; v++)
+            weights[v] = ragged ? vec_load_first(b, tile.lanes) : vec_load(b + v * VEC_WIDTH);
+        UNROLLED
+        for (int r = 0; r < tile.rows; r++) {
+            vec x = vec_splat(a[r * a_stride + k]);
+            UNROLLED
+            for (int v = 0; v < tile.vectors; v++)
+                sums[r * tile.vectors + v] = vec_fma(x, weights[v], sums[r * tile.vectors + v]);
+        }
+    }
+    tile_finish(product, tile, sums);
+}
+
+/* Goes down the rows while the strip of B stays in the cache. */
+VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t row, size_t end,
+                                 size_t column, int vectors, bool ragged)
+{
+    const int tallest = vectors == MAX_VECTORS ? 6 : 8;
+    struct strip strip = strip_at(product, column);
+    for (; end - row >= (size_t)tallest; row += tallest)
+        multiply_tile(product, strip, tile_at(product, tallest, vectors, row, column), ragged);
+    if (end - row >= 4) {
+        multiply_tile(product, strip, tile_at(product, 4, vectors, row, column), ragged);
+        row += 4;
+    }
+    if (end - row >= 2) {
+        multiply_tile(product, strip, tile_at(product, 2, vectors, row, column), ragged);
+        row += 2;
+    }
+    if (row < end)
+        multiply_tile(product, strip, tile_at(product, 1, vectors, row, column), ragged);
+    return (size_t)vectors * VEC_WIDTH;
+}
+
+void ISA_NAME(multiply_rows)(const struct matrix_product *product, size_t first, size_t end)
+{
+    for (size_t column = 0; column < product->columns;) {
+        size_t vectors = loadable_vectors(product, product->columns - column);
+        if (vectors >= MAX_VECTORS)
+            column += multiply_strip(product, first, end, column, MAX_VECTORS, false);
+#if MAX_VECTORS > 2
+        else if (vectors == 3)
+            column += multiply_strip(product, first, end, column, 3, false);
+        else if (vectors == 2)
+            column += multiply_strip(product, first, end, column, 2, false);
+#endif
+        else if (vectors == 1)
+            column += multiply_strip(product, first, end, column, 1, false);
+        else if (VEC_WIDTH > 1)
+            column += multiply_strip(product, first, end, column, 1, true);
+    }
+}

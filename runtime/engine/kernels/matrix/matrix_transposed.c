@@ -1,0 +1,57 @@
+/* Products with a transposed B, as dot products along the depth. */
+#include "engine/kernels/matrix/tile.h"
+
+#define SUMS 4
+
+VEC_INLINE void finish(const struct matrix_product *product, size_t row, size_t column, float sum)
+{
+    if (product->column_bias)
+        sum += product->column_bias[column];
+    if (product->row_bias)
+        sum += product->row_bias[row];
+    if (product->addend)
+        sum += product->addend[row * product->addend_stride + column];
+    vec_store_first(product->c + row * product->c_stride + column,
+                    clamp(&product->activation, vec_splat(sum)), 1);
+}
+
+VEC_INLINE void dot(const struct matrix_product *product, size_t b_stride, size_t row,
+                    size_t column, int columns)
+{
+    const size_t phases = SUMS / columns;
+    const float *a = product->a + row * product->a_stride;
+    const float *b = product->b + column * b_stride;
+    vec sums[SUMS] = {0};
+
+    size_t k = 0;
+    for (; k + phases * VEC_WIDTH <= product->depth; k += phases * VEC_WIDTH) {
+        UNROLLED
+        for (int i = 0; i < SUMS; i++) {
+            size_t at = k + i / columns * VEC_WIDTH;
+            sums[i] = vec_fma(vec_load(a + at), vec_load(b + i % columns * b_stride + at), sums[i]);
+        }
+    }
+    for (; k < product->depth; k += VEC_WIDTH) {
+        size_t lanes = vec_lanes(product->depth - k);
+        UNROLLED
+        for (int i = 0; i < columns; i++)
+            sums[i] = vec_fma(vec_load_first(a + k, lanes),
+                              vec_load_first(b + i * b_stride + k, lanes), sums[i]);
+    }
+    if (columns == 1)
+        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    UNROLLED
+    for (int i = 0; i < columns; i++)
+        finish(product, row, column + i, vec_sum(sums[i]));
+}
+
+void ISA_NAME(multiply_transposed)(const struct matrix_product *product, size_t b_stride)
+{
+    for (size_t row = 0; row < product->rows; row++) {
+        size_t column = 0;
+        for (; column + SUMS <= product->columns; column += SUMS)
+            dot(product, b_stride, row, column, SUMS);
+        for (; column < product->columns; column++)
+            dot(product, b_stride, row, column, 1);
+    }
+}

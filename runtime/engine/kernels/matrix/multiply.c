@@ -1,0 +1,41 @@
+/* Chooses the kernel for a product. */
+#include "engine/kernels/matrix/tile.h"
+
+/* Few enough that their part of A stays in the cache, and a multiple of every tile's height. */
+#define BLOCK_ROWS 96
+
+static void activate_rows(const struct matrix_product *product, size_t first, size_t end)
+{
+    size_t run = product->c_stride == product->columns ? end - first : 1;
+    for (size_t row = first; row < end; row += run) {
+        float *c = product->c + row * product->c_stride;
+        ISA_NAME(activation_kernels).apply(&product->activation, c, c, run * product->columns);
+    }
+}
+
+static void multiply_blocks(const struct matrix_product *product)
+{
+    for (size_t first = 0; first < product->rows; first += BLOCK_ROWS) {
+        size_t end = product->rows - first < BLOCK_ROWS ? product->rows : first + BLOCK_ROWS;
+        ISA_NAME(multiply_rows)(product, first, end);
+        if (!is_clamp(product->activation.kind))
+            activate_rows(product, first, end);
+    }
+}
+
+static void multiply(const struct matrix_product *product)
+{
+    if (product->b_layout == MATRIX_TRANSPOSED)
+        ISA_NAME(multiply_transposed)(product, product->b_stride);
+    else if (product->b_layout == MATRIX_PACKED &&
+             packs_transposed(product->depth, product->columns))
+        ISA_NAME(multiply_transposed)(product, product->depth);
+    else if (product->rows == 1)
+        ISA_NAME(multiply_vector)(product);
+    else
+        return multiply_blocks(product);
+    if (!is_clamp(product->activation.kind))
+        activate_rows(product, 0, product->rows);
+}
+
+const struct matrix_kernels ISA_NAME(matrix_kernels) = {.multiply = multiply};
