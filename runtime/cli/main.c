@@ -1,0 +1,125 @@
+/* Finds the command that the arguments name, runs it, and turns its result into an exit status. */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/output.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXIT_USAGE 2
+#define MOST_SUBCOMMANDS 32
+
+static const struct command *const commands[] = {
+    NULL,
+};
+
+static const struct command ringside = {
+    .name = "ringside",
+    .summary = "serve models to other processes through shared memory",
+    .details = "Commands find the runtime at --socket, else $RINGSIDE_SOCKET, else\n"
+               "$XDG_RUNTIME_DIR/ringside.sock, else /run/ringside/ringside.sock.\n"
+               "The exit status is 0, 1 for a failure or 2 for wrong usage. --version prints\n"
+               "the version.",
+    .subcommands = commands,
+};
+
+struct selection {
+    const struct command *command;
+    char path[128];
+};
+
+static bool has_flag(char *const *words, const char *flag)
+{
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, flag) == 0)
+            return true;
+    return false;
+}
+
+/* Removes and returns the first word that is neither a flag nor a flag's value. */
+static const char *take_command_word(const struct command *command, char **words)
+{
+    for (; *words && **words == '-'; words++) {
+        const char *key = *words + strspn(*words, "-");
+        struct flag flag;
+        if (command_find_flag(command, key, strlen(key), &flag) && flag.spec->value_name &&
+            words[1])
+            words++;
+    }
+    const char *word = *words;
+    for (; *words; words++)
+        words[0] = words[1];
+    return word;
+}
+
+static int descend(struct selection *selection, const char *word, struct error *error)
+{
+    const struct command *const *below = selection->command->subcommands;
+    const char *names[MOST_SUBCOMMANDS + 1] = {0};
+    for (size_t i = 0; below[i] && i < MOST_SUBCOMMANDS; i++) {
+        names[i] = below[i]->name;
+        if (strcmp(word, names[i]) == 0) {
+            size_t used = strlen(selection->path);
+            snprintf(selection->path + used, sizeof selection->path - used, " %s", word);
+            selection->command = below[i];
+            return 0;
+        }
+    }
+    return fail(error, WRONG_USAGE, "unknown command \"%s\"; did you mean \"%s\"?", word,
+                text_nearest(word, names));
+}
+
+static int refuse_missing_command(const struct command *command, struct error *error)
+{
+    error_set(error, "give a command:");
+    for (const struct command *const *below = command->subcommands; *below; below++)
+        error_append(error, " %s%s", (*below)->name, below[1] ? "," : "");
+    return WRONG_USAGE;
+}
+
+static int dispatch(struct selection *selection, char **words, struct error *error)
+{
+    if (has_flag(words, "--version")) {
+        puts("ringside " RINGSIDE_VERSION);
+        return 0;
+    }
+    bool wants_help = has_flag(words, "--help") || has_flag(words, "-h");
+    for (const char *word; selection->command->subcommands &&
+                           (word = take_command_word(selection->command, words));) {
+        if (strcmp(word, "help") == 0)
+            wants_help = true;
+        else if (descend(selection, word, error) < 0)
+            return WRONG_USAGE;
+    }
+    const struct command *command = selection->command;
+    if (wants_help)
+        return print_help(command, selection->path, error);
+    if (command->subcommands)
+        return refuse_missing_command(command, error);
+    struct arguments arguments;
+    int status = arguments_parse(command, words, &arguments, error);
+    if (status == 0)
+        status = command->run(&arguments, error);
+    arguments_free(&arguments);
+    return status;
+}
+
+int main(int count, char **words)
+{
+    struct selection selection = {&ringside, "ringside"};
+    struct error error = {""};
+    int status = dispatch(&selection, words + (count > 0), &error);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
+        status = system_error();
+        error_set_system(&error, status, "cannot write the output");
+    }
+    if (status == 0)
+        return EXIT_SUCCESS;
+    print_problem("%s", error.message);
+    if (status != WRONG_USAGE)
+        return EXIT_FAILURE;
+    fprintf(stderr, "Try \"%s --help\".\n", selection.path);
+    return EXIT_USAGE;
+}

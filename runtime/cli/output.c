@@ -1,0 +1,155 @@
+#include "cli/output.h"
+
+#include "base/checked.h"
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_COLUMNS 32
+#define ESCAPE_GROWTH 4
+
+static char *format_escaped(const char *format, va_list arguments)
+{
+    char *raw;
+    int length = vasprintf(&raw, format, arguments);
+    if (length < 0)
+        return NULL;
+    size_t size = (size_t)length * ESCAPE_GROWTH + 1;
+    char *escaped = malloc(size);
+    if (escaped)
+        text_escape(escaped, size, raw);
+    free(raw);
+    return escaped;
+}
+
+static void put_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
+{
+    char *text = format_escaped(format, arguments);
+    fprintf(stream, "%s%s\n", prefix, text ? text : "out of memory");
+    free(text);
+}
+
+void print_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put_line(stdout, "", format, arguments);
+    va_end(arguments);
+}
+
+void print_problem(const char *format, ...)
+{
+    fflush(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    put_line(stderr, "ringside: ", format, arguments);
+    va_end(arguments);
+}
+
+static int print_json(const json_t *report, struct error *error)
+{
+    /* As ASCII, because JSON lets DEL and the C1 controls through otherwise. */
+    char *text = json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    if (!text)
+        return fail_memory(error);
+    puts(text);
+    free(text);
+    return 0;
+}
+
+int print_report(const struct arguments *arguments, json_t *report,
+                 int (*print_text)(const json_t *report, struct error *error), struct error *error)
+{
+    if (!report)
+        return fail_memory(error);
+    int status = (flag_is_on(arguments, "json") ? print_json : print_text)(report, error);
+    json_decref(report);
+    return status;
+}
+
+struct short_text size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, amount, units[unit]);
+    return out;
+}
+
+static bool make_room(struct table *table)
+{
+    if (table->count < table->capacity)
+        return true;
+    size_t capacity = table->capacity ? table->capacity * 2 : MOST_COLUMNS;
+    char **cells = reallocarray(table->cells, capacity, sizeof *cells);
+    if (!cells)
+        return false;
+    table->cells = cells;
+    table->capacity = capacity;
+    return true;
+}
+
+void table_add(struct table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *cell = make_room(table) ? format_escaped(format, arguments) : NULL;
+    va_end(arguments);
+    if (cell)
+        table->cells[table->count++] = cell;
+    else
+        table->out_of_memory = true;
+}
+
+void table_add_row(struct table *table, const char *const *texts)
+{
+    for (; *texts; texts++)
+        table_add(table, "%s", *texts);
+}
+
+static int text_width(const char *text)
+{
+    int width = 0;
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static void print_row(const struct table *table, char *const *cells, const int *widths)
+{
+    /* Blanks wait for the next text, so that no line ends with them. */
+    int blanks = 0;
+    fputs(table->indent ? table->indent : "", stdout);
+    for (size_t column = 0; column < table->columns; column++) {
+        int spare = widths[column] - text_width(cells[column]);
+        int before = table->right_aligned >> column & 1 ? spare : 0;
+        blanks += before;
+        if (*cells[column]) {
+            printf("%*s%s", blanks, "", cells[column]);
+            blanks = 0;
+        }
+        blanks += spare - before + 2;
+    }
+    putchar('\n');
+}
+
+int table_print(struct table *table, struct error *error)
+{
+    int widths[MOST_COLUMNS] = {0};
+    for (size_t i = 0; i < table->count; i++)
+        if (text_width(table->cells[i]) > widths[i % table->columns])
+            widths[i % table->columns] = text_width(table->cells[i]);
+    for (size_t i = 0; i + table->columns <= table->count && !table->out_of_memory;
+         i += table->columns)
+        print_row(table, &table->cells[i], widths);
+    for (size_t i = 0; i < table->count; i++)
+        free(table->cells[i]);
+    free(table->cells);
+    return table->out_of_memory ? fail_memory(error) : 0;
+}

@@ -1,0 +1,44 @@
+/* What commands print. Names come from files and other users, so control characters are escaped. */
+#pragma once
+
+#include "cli/command.h"
+
+#include <jansson.h>
+
+/* One line on standard output. */
+PRINTF_LIKE(1) void print_line(const char *format, ...);
+
+/* One line on standard error, after "ringside: ". */
+PRINTF_LIKE(1) void print_problem(const char *format, ...);
+
+/* Prints `report` as JSON under --json, else through `print_text`. Takes the reference; NULL means
+ * that memory ran out. */
+int print_report(const struct arguments *arguments, json_t *report,
+                 int (*print_text)(const json_t *report, struct error *error), struct error *error);
+
+struct short_text {
+    char text[32];
+};
+
+/* "512 B", "1.5 MiB". Meant for a format argument: size_text(bytes).text */
+struct short_text size_text(uint64_t bytes);
+
+/* Aligned columns, of which the first row is the heading. Start with {.columns = N}. */
+struct table {
+    size_t columns;
+    uint32_t right_aligned; /* a bit for each column */
+    const char *indent;     /* or NULL */
+    char **cells;
+    size_t count;
+    size_t capacity;
+    bool out_of_memory;
+};
+
+/* Appends the next cell, row by row. */
+PRINTF_LIKE(2) void table_add(struct table *table, const char *format, ...);
+
+/* Appends a cell for each of `texts`, which end with NULL. */
+void table_add_row(struct table *table, const char *const *texts);
+
+/* Prints and frees it. */
+int table_print(struct table *table, struct error *error);
