@@ -72,7 +72,9 @@ static int split_word(const struct reader *reader, const char *word, size_t *inp
             before_file = sign;
         }
     }
-    return before_file ? refuse_name(reader, word, (size_t)(before_file - word), error) : 0;
+    if (*input == UNNAMED && before_file)
+        return refuse_name(reader, word, (size_t)(before_file - word), error);
+    return 0;
 }
 
 /* Converts `tensor` and takes its memory. */

@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/checked.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -49,10 +50,11 @@ void print_problem(const char *format, ...)
     va_end(arguments);
 }
 
-static int print_json(const json_t *report, struct error *error)
+int print_json(json_t *report, struct error *error)
 {
     /* As ASCII, because JSON lets DEL and the C1 controls through otherwise. */
     char *text = json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    json_decref(report);
     if (!text)
         return fail_memory(error);
     puts(text);
@@ -65,9 +67,20 @@ int print_report(const struct arguments *arguments, json_t *report,
 {
     if (!report)
         return fail_memory(error);
-    int status = (flag_is_on(arguments, "json") ? print_json : print_text)(report, error);
+    if (flag_is_on(arguments, "json"))
+        return print_json(report, error);
+    int status = print_text(report, error);
     json_decref(report);
     return status;
+}
+
+int print_outcome(const struct arguments *arguments, const char *kind, const char *name,
+                  const char *outcome, struct error *error)
+{
+    if (flag_is_on(arguments, "json"))
+        return print_json(json_pack("{so ss}", kind, json_text(name), "status", outcome), error);
+    print_line("%s: %s", name, outcome);
+    return 0;
 }
 
 struct short_text size_text(uint64_t bytes)

@@ -11,10 +11,16 @@ PRINTF_LIKE(1) void print_line(const char *format, ...);
 /* One line on standard error, after "ringside: ". */
 PRINTF_LIKE(1) void print_problem(const char *format, ...);
 
-/* Prints `report` as JSON under --json, else through `print_text`. Takes the reference; NULL means
- * that memory ran out. */
+/* Takes the reference; NULL means that memory ran out. */
+int print_json(json_t *report, struct error *error);
+
+/* The same under --json, else it prints through `print_text`. */
 int print_report(const struct arguments *arguments, json_t *report,
                  int (*print_text)(const json_t *report, struct error *error), struct error *error);
+
+/* "NAME: OUTCOME", or {"KIND": NAME, "status": OUTCOME} under --json. */
+int print_outcome(const struct arguments *arguments, const char *kind, const char *name,
+                  const char *outcome, struct error *error);
 
 struct short_text {
     char text[32];

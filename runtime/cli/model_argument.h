@@ -1,0 +1,16 @@
+/* [NAME=]FILE, as `serve` and `load` take a model. */
+#pragma once
+
+#include "cli/command.h"
+
+/* --check */
+extern const struct option_spec check_flags[];
+
+struct model_argument {
+    char name[256];
+    const char *path; /* points into the word */
+    bool is_named;    /* else the name is the file's stem */
+};
+
+/* A word that is itself an existing path is a file, even if it holds "=". */
+int parse_model_argument(const char *word, struct model_argument *model, struct error *error);

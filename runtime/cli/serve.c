@@ -1,0 +1,122 @@
+#include "cli/commands.h"
+#include "cli/model_argument.h"
+#include "engine/kernels/isa.h"
+#include "service/config.h"
+#include "service/service.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct option_spec serve_flags[] = {
+    {"config", "FILE", "an INI file of [runtime], [stream NAME] and [model NAME]", false},
+    {0},
+};
+
+static int apply_runtime_flags(const struct arguments *arguments, struct settings *settings,
+                               struct error *error)
+{
+    int status = 0;
+    for (size_t i = 0; i < arguments->flag_count && status == 0; i++) {
+        const struct flag *flag = &arguments->flags[i];
+        if (flag->table == runtime_option_specs)
+            status = settings_set(settings, flag->spec->key, flag->value, error);
+    }
+    return flag_checked(status, error);
+}
+
+static int apply_model_flags(const struct arguments *arguments, struct model_settings *model,
+                             struct error *error)
+{
+    struct model_options restated = {0};
+    const char *check_dir = flag_value(arguments, "check");
+    int status = flag_model_options(arguments, &restated, error);
+    if (status == 0)
+        status = model_options_merge(&model->options, &restated, error);
+    if (status == 0 && check_dir)
+        status = model_settings_set(model, "check", check_dir, error);
+    model_options_free(&restated);
+    return status;
+}
+
+static bool named_earlier(const struct arguments *arguments, size_t index, const char *name)
+{
+    struct model_argument other;
+    for (size_t i = 0; i < index; i++)
+        if (parse_model_argument(arguments->operands[i], &other, NULL) == 0 &&
+            strcmp(other.name, name) == 0)
+            return true;
+    return false;
+}
+
+/* NAME=FILE gives a configured model another file, and leaves its options. */
+static int add_model(const struct arguments *arguments, size_t index, struct settings *settings,
+                     struct error *error)
+{
+    struct model_argument given;
+    int status = parse_model_argument(arguments->operands[index], &given, error);
+    if (status < 0)
+        return status;
+    struct model_settings *model = settings_find_model(settings, given.name);
+    if (model && (!given.is_named || named_earlier(arguments, index, given.name)))
+        return fail(error, -EEXIST,
+                    "both %s and %s would be named \"%s\"; give one another name with NAME=FILE",
+                    model->path, given.path, given.name);
+    if (!model && (status = settings_add_model(settings, given.name, &model, error)) < 0)
+        return status;
+    status = model_settings_set(model, "file", given.path, error);
+    return status < 0 ? status : apply_model_flags(arguments, model, error);
+}
+
+static int refuse_unused_model_flags(const struct arguments *arguments, struct error *error)
+{
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct flag *flag = &arguments->flags[i];
+        if (flag->table == model_option_specs || flag->table == check_flags)
+            return fail(error, WRONG_USAGE,
+                        "--%s is for a model, but none is named; add its file, or give the option "
+                        "to \"ringside load\"",
+                        flag->spec->key);
+    }
+    return 0;
+}
+
+static int gather_settings(const struct arguments *arguments, struct settings *settings,
+                           struct error *error)
+{
+    const char *config = flag_value(arguments, "config");
+    int status = config ? config_read(config, settings, error) : 0;
+    if (status == 0)
+        status = apply_runtime_flags(arguments, settings, error);
+    for (size_t i = 0; i < arguments->operand_count && status == 0; i++)
+        status = add_model(arguments, i, settings, error);
+    if (status < 0 || arguments->operand_count)
+        return status;
+    for (size_t i = 0; i < settings->model_count && status == 0; i++)
+        status = apply_model_flags(arguments, &settings->models[i], error);
+    return settings->model_count ? status : refuse_unused_model_flags(arguments, error);
+}
+
+static int serve(const struct arguments *arguments, struct error *error)
+{
+    struct settings settings;
+    settings_init(&settings);
+    int status = gather_settings(arguments, &settings, error);
+    if (status == 0)
+        status = isa_check(error);
+    if (status == 0)
+        status = service_run(&settings, error);
+    settings_free(&settings);
+    return status;
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .operands = "[[NAME=]FILE]...",
+    .summary = "start the runtime, and serve models until SIGTERM",
+    .details = "A model's name defaults to its file's stem. Options win over the configuration.\n"
+               "Model options apply to the files named here, or, if there are none, to every\n"
+               "model of the configuration.",
+    .most_operands = ANY_NUMBER,
+    .flags = {serve_flags, runtime_option_specs, check_flags, model_option_specs},
+    .run = serve,
+};
