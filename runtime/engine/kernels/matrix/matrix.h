@@ -6,7 +6,7 @@
 
 enum matrix_layout {
     MATRIX_ROW_MAJOR,  /* b[k * b_stride + column] */
-    MATRIX_TRANSPOSED, /* b[column * b_stride + k]; for many rows it pays to pack it first */
+    MATRIX_TRANSPOSED, /* b[column * b_stride + k]; for many rows it pays to transpose it */
     MATRIX_PACKED,     /* by matrix_pack(); b_stride is not used */
 };
 
@@ -30,6 +30,8 @@ struct matrix_product {
 
 struct matrix_kernels {
     void (*multiply)(const struct matrix_product *product);
+    void (*transpose)(float *to, size_t to_stride, const float *from, size_t from_stride,
+                      size_t rows, size_t columns);
 };
 
 ISA_DECLARE(struct matrix_kernels, matrix_kernels);
@@ -37,6 +39,13 @@ ISA_DECLARE(struct matrix_kernels, matrix_kernels);
 static inline void matrix_multiply(const struct matrix_product *product)
 {
     ISA_TABLE(matrix_kernels)->multiply(product);
+}
+
+/* `from` is [rows, columns]. */
+static inline void matrix_transpose(float *to, size_t to_stride, const float *from,
+                                    size_t from_stride, size_t rows, size_t columns)
+{
+    ISA_TABLE(matrix_kernels)->transpose(to, to_stride, from, from_stride, rows, columns);
 }
 
 /* The size of a packed B in floats, or SIZE_MAX if that overflows. */

@@ -1,4 +1,4 @@
-/* Chooses the kernel for a product. */
+/* Chooses the kernel for a product, and transposes operands that suit none. */
 #include "engine/kernels/matrix/tile.h"
 
 /* Few enough that their part of A stays in the cache, and a multiple of every tile's height. */
@@ -38,4 +38,31 @@ static void multiply(const struct matrix_product *product)
         activate_rows(product, 0, product->rows);
 }
 
-const struct matrix_kernels ISA_NAME(matrix_kernels) = {.multiply = multiply};
+VEC_INLINE void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride,
+                                size_t rows, size_t columns)
+{
+    vec block[VEC_WIDTH];
+    UNROLLED
+    for (size_t i = 0; i < VEC_WIDTH; i++)
+        block[i] = i < rows ? vec_load_first(from + i * from_stride, columns) : vec_zero();
+    vec_transpose(block);
+    UNROLLED
+    for (size_t i = 0; i < VEC_WIDTH; i++)
+        if (i < columns)
+            vec_store_first(to + i * to_stride, block[i], rows);
+}
+
+static void transpose(float *to, size_t to_stride, const float *from, size_t from_stride,
+                      size_t rows, size_t columns)
+{
+    for (size_t row = 0; row < rows; row += VEC_WIDTH)
+        for (size_t column = 0; column < columns; column += VEC_WIDTH)
+            transpose_block(to + column * to_stride + row, to_stride,
+                            from + row * from_stride + column, from_stride, vec_lanes(rows - row),
+                            vec_lanes(columns - column));
+}
+
+const struct matrix_kernels ISA_NAME(matrix_kernels) = {
+    .multiply = multiply,
+    .transpose = transpose,
+};

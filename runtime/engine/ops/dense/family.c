@@ -1,5 +1,18 @@
-#include "engine/ops/table.h"
+#include "engine/ops/dense/family.h"
 
-static const struct op *const ops[] = {NULL};
+#include "engine/ops/dense/widen.h"
 
-const struct op_family dense_family = {.name = "dense", .ops = ops};
+static const struct op *const ops[] = {dense_ops, einsum_ops, gemm_ops, matmul_ops, NULL};
+
+static const struct rewrite rewrites[] = {
+    {STAGE_SIMPLIFY, "Einsum", simplify_einsum},
+    {STAGE_SIMPLIFY, "Gemm", widen_halves},
+    {STAGE_SIMPLIFY, "MatMul", widen_halves},
+    {STAGE_SIMPLIFY, "Mul", recognize_gated_activation},
+    {STAGE_LOWER, "Gemm", lower_gemm},
+    {STAGE_LOWER, "MatMul", lower_matmul},
+    {STAGE_FUSE, NULL, fuse_into_dense},
+    {0},
+};
+
+const struct op_family dense_family = {.name = "dense", .ops = ops, .rewrites = rewrites};

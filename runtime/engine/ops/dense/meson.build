@@ -1,1 +1,15 @@
-runtime_sources += files('family.c')
+runtime_sources += files(
+  'activation_node.c',
+  'activation_patterns.c',
+  'dense.c',
+  'dense_rewrites.c',
+  'einsum.c',
+  'einsum_equation.c',
+  'einsum_rewrites.c',
+  'family.c',
+  'gemm.c',
+  'matmul.c',
+  'product.c',
+  'strided_view.c',
+  'widen.c',
+)

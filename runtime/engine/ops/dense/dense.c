@@ -1,0 +1,139 @@
+#include "engine/ops/dense/dense.h"
+
+#include "engine/kernels/matrix/matrix.h"
+#include "engine/ops/dense/elements.h"
+#include "engine/ops/dense/family.h"
+
+enum { INPUT, PACKED, BIAS, ADDEND };
+
+struct pack {
+    size_t count, depth, columns, floats;
+    bool transposed;
+};
+
+static int pack_run(const struct op_call *call)
+{
+    const struct pack *pack = call->params;
+    for (size_t i = 0; i < pack->count; i++)
+        matrix_pack((float *)call->outputs[0]->data + i * pack->floats,
+                    floats_of(call->inputs[0]) + i * pack->depth * pack->columns, pack->depth,
+                    pack->columns, pack->transposed ? 1 : pack->columns,
+                    pack->transposed ? pack->depth : 1);
+    return 0;
+}
+
+static int pack_prepare(struct op_prepare *prepare)
+{
+    struct pack *pack = prepare->params;
+    ringside_shape shape = prepare->inputs[0]->shape;
+    int first = shape.rank - 2;
+    pack->transposed = node_int(prepare->node, "transposed", 0);
+    pack->count = shape_product(&shape, 0, first);
+    pack->depth = (size_t)shape.dims[first + pack->transposed];
+    pack->columns = (size_t)shape.dims[first + !pack->transposed];
+    pack->floats = matrix_packed_floats(pack->depth, pack->columns);
+    shape.rank--;
+    shape.dims[first] = (int64_t)pack->floats;
+    prepare->run = pack_run;
+    return op_output(prepare, 0, &shape);
+}
+
+struct value *insert_pack(struct node *place, struct value *weights, bool transposed)
+{
+    struct value *packed = INSERT(place, "PackMatrix", weights);
+    node_set_int(value_producer(packed), "transposed", transposed);
+    return packed;
+}
+
+struct value *insert_dense(struct node *place, const struct dense_layer *layer)
+{
+    if (!layer->weights)
+        return NULL;
+    const int64_t *sizes = layer->weights->shape.dims;
+    struct value *packed = insert_pack(place, layer->weights, layer->transposed);
+    struct value *result = INSERT(place, "Dense", layer->input, packed, layer->bias, layer->addend);
+    struct node *node = value_producer(result);
+    node_set_int(node, "depth", sizes[layer->transposed]);
+    node_set_int(node, "columns", sizes[!layer->transposed]);
+    node_set_bytes(node, "activation", &layer->activation, sizeof layer->activation);
+    return result;
+}
+
+struct dense_layer dense_layer_of(const struct node *node)
+{
+    const struct node *pack = value_producer(node->inputs[PACKED]);
+    return (struct dense_layer){
+        .input = node->inputs[INPUT],
+        .weights = pack->inputs[0],
+        .transposed = node_int(pack, "transposed", 0),
+        .bias = node_input(node, BIAS),
+        .addend = node_input(node, ADDEND),
+        .activation = *(const struct activation *)node_bytes(node, "activation", NULL),
+    };
+}
+
+static int dense_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    ringside_shape shape = node->inputs[INPUT]->shape;
+    if (shape.rank > 0) {
+        shape.dims[shape.rank - 1] = node_int(node, "columns", 0);
+        node->outputs[0]->shape = shape;
+    }
+    return 0;
+}
+
+static int dense_run(const struct op_call *call)
+{
+    struct matrix_product product = *(const struct matrix_product *)call->params;
+    product.a = call->inputs[INPUT]->data;
+    product.b = call->inputs[PACKED]->data;
+    product.c = call->outputs[0]->data;
+    product.column_bias = floats_of(call->inputs[BIAS]);
+    product.addend = floats_of(call->inputs[ADDEND]);
+    matrix_multiply(&product);
+    return 0;
+}
+
+static int dense_prepare(struct op_prepare *prepare)
+{
+    const struct node *node = prepare->node;
+    int64_t depth = node_int(node, "depth", 0), columns = node_int(node, "columns", 0);
+    ringside_shape shape = prepare->inputs[INPUT]->shape;
+    if (shape.rank == 0 || shape.dims[shape.rank - 1] != depth)
+        return fail(prepare->error, -EINVAL,
+                    "its input is %s, but its weights need a last dimension of %lld",
+                    shape_text(&shape).text, (long long)depth);
+    shape.dims[shape.rank - 1] = columns;
+    *(struct matrix_product *)prepare->params = (struct matrix_product){
+        .rows = shape_product(&shape, 0, shape.rank - 1),
+        .columns = (size_t)columns,
+        .depth = (size_t)depth,
+        .a_stride = (size_t)depth,
+        .c_stride = (size_t)columns,
+        .addend_stride = (size_t)columns,
+        .b_layout = MATRIX_PACKED,
+        .activation = *(const struct activation *)node_bytes(node, "activation", NULL),
+    };
+    prepare->run = dense_run;
+    return op_output(prepare, 0, &shape);
+}
+
+const struct op dense_ops[] = {
+    {.name = "PackMatrix",
+     .domain = DOMAIN_INTERNAL,
+     .since = 1,
+     .inputs = "F",
+     .outputs = "F",
+     .params_size = sizeof(struct pack),
+     .prepare = pack_prepare},
+    {.name = "Dense",
+     .domain = DOMAIN_INTERNAL,
+     .since = 1,
+     .inputs = "F F F? F?",
+     .outputs = "F",
+     .params_size = sizeof(struct matrix_product),
+     .infer = dense_infer,
+     .prepare = dense_prepare},
+    {0},
+};

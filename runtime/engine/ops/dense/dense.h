@@ -1,0 +1,24 @@
+/* Dense, the internal operator for a float32 product with constant weights:
+ * activation(input weights + bias + addend), along the input's last axis. */
+#pragma once
+
+#include "engine/graph/rewrite.h"
+#include "engine/kernels/activation/activation.h"
+
+struct dense_layer {
+    struct value *input;
+    struct value *weights; /* constant: [depth, columns], or transposed */
+    bool transposed;
+    struct value *bias;   /* one element for each column, or NULL */
+    struct value *addend; /* as many elements as the result, or NULL */
+    struct activation activation;
+};
+
+/* Adds the layer before `place`, with the node that packs its weights, whose shape is known. */
+struct value *insert_dense(struct node *place, const struct dense_layer *layer);
+
+/* The layer that a Dense node was made from. */
+struct dense_layer dense_layer_of(const struct node *node);
+
+/* Packs [..., depth, columns], or [..., columns, depth] if `transposed`, into [..., floats]. */
+struct value *insert_pack(struct node *place, struct value *weights, bool transposed);

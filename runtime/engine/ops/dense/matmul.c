@@ -1,0 +1,102 @@
+/* MatMul with NumPy's rules, where the right side is not a constant matrix. */
+#include "engine/ops/dense/family.h"
+#include "engine/ops/dense/product.h"
+
+struct matmul {
+    struct product product;
+    ringside_shape batch;
+    size_t batch_count;
+    size_t a_strides[RINGSIDE_MAX_RANK], b_strides[RINGSIDE_MAX_RANK]; /* in matrices */
+};
+
+static ringside_shape batch_of(const ringside_shape *shape)
+{
+    ringside_shape batch = *shape;
+    batch.rank = shape->rank > 2 ? shape->rank - 2 : 0;
+    return batch;
+}
+
+/* Dimensions can be dynamic. */
+static int matmul_shape(const ringside_shape *a, const ringside_shape *b, ringside_shape *batch,
+                        ringside_shape *result, struct error *error)
+{
+    if (a->rank == 0 || b->rank == 0)
+        return fail(error, -EINVAL, "it cannot multiply a scalar; use Mul");
+    int64_t a_depth = a->dims[a->rank - 1], b_depth = b->dims[b->rank > 1 ? b->rank - 2 : 0];
+    if (a_depth >= 0 && b_depth >= 0 && a_depth != b_depth)
+        return fail(error, -EINVAL, "the inner dimensions of %s and %s differ", shape_text(a).text,
+                    shape_text(b).text);
+    ringside_shape a_batch = batch_of(a), b_batch = batch_of(b);
+    int status = shape_broadcast(&a_batch, &b_batch, batch, error);
+    if (status < 0)
+        return status;
+    *result = *batch;
+    if (a->rank > 1)
+        result->dims[result->rank++] = a->dims[a->rank - 2];
+    if (b->rank > 1)
+        result->dims[result->rank++] = b->dims[b->rank - 1];
+    return 0;
+}
+
+static int matmul_infer(struct node *node, struct error *error)
+{
+    (void)error; /* prepare() reports shapes that do not fit, if the node ever runs */
+    const ringside_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
+    ringside_shape batch, result;
+    if (a->rank >= 0 && b->rank >= 0 && matmul_shape(a, b, &batch, &result, NULL) == 0)
+        node->outputs[0]->shape = result;
+    return 0;
+}
+
+static int matmul_run(const struct op_call *call)
+{
+    const struct matmul *matmul = call->params;
+    const struct product *product = &matmul->product;
+    for (size_t i = 0; i < matmul->batch_count; i++) {
+        size_t a = strided_offset(&matmul->batch, matmul->a_strides, i);
+        size_t b = strided_offset(&matmul->batch, matmul->b_strides, i);
+        product_run(call, product, a * product->rows * product->depth,
+                    b * product->depth * product->columns, i * product->rows * product->columns);
+    }
+    return 0;
+}
+
+static int matmul_prepare(struct op_prepare *prepare)
+{
+    struct matmul *matmul = prepare->params;
+    const ringside_shape *a = &prepare->inputs[0]->shape, *b = &prepare->inputs[1]->shape;
+    ringside_shape result;
+    int status = matmul_shape(a, b, &matmul->batch, &result, prepare->error);
+    if (status == 0)
+        status = op_output(prepare, 0, &result);
+    if (status < 0)
+        return status;
+
+    ringside_shape a_batch = batch_of(a), b_batch = batch_of(b);
+    broadcast_strides(&a_batch, &matmul->batch, matmul->a_strides);
+    broadcast_strides(&b_batch, &matmul->batch, matmul->b_strides);
+    matmul->batch_count = shape_product(&matmul->batch, 0, matmul->batch.rank);
+    matmul->product = (struct product){
+        .rows = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1,
+        .columns = b->rank > 1 ? (size_t)b->dims[b->rank - 1] : 1,
+        .depth = (size_t)a->dims[a->rank - 1],
+    };
+    if (shape_product(&b_batch, 0, b_batch.rank) == 1) {
+        matmul->product.rows *= matmul->batch_count;
+        matmul->batch_count = 1;
+    }
+    prepare->run = matmul_run;
+    return product_prepare(prepare, &matmul->product);
+}
+
+const struct op matmul_ops[] = {
+    {.name = "MatMul",
+     .since = 1,
+     .inputs = "T T",
+     .outputs = "T",
+     .types = TYPES_PRODUCT,
+     .params_size = sizeof(struct matmul),
+     .infer = matmul_infer,
+     .prepare = matmul_prepare},
+    {0},
+};

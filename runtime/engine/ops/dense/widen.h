@@ -1,0 +1,7 @@
+#pragma once
+
+#include "engine/graph/rewrite.h"
+
+/* A rewrite that runs a float16 or bfloat16 node in float32, between casts, so that it takes the
+ * tuned path. The casts of its weights are folded. */
+int widen_halves(struct node *node, struct error *error);
