@@ -1,0 +1,1 @@
+runtime_sources += files('lightgbm.c', 'sections.c', 'trees.c')

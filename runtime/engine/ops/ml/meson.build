@@ -1,1 +1,13 @@
-runtime_sources += files('family.c')
+runtime_sources += files(
+  '../element.c',
+  'family.c',
+  'forest_build.c',
+  'forest_encode.c',
+  'forest_walk.c',
+  'linear.c',
+  'predictor.c',
+  'preprocessing.c',
+  'scores.c',
+  'tree_attributes.c',
+  'trees.c',
+)

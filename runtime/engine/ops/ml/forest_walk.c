@@ -1,0 +1,239 @@
+/* Scores a row. The flags that the inlined functions take are constants at every call, so each
+ * kind of forest gets a loop of its own with nothing in it but loads, a compare and an add. */
+#include "base/half.h"
+#include "engine/ops/ml/forest_layout.h"
+
+#include <math.h>
+
+#define SPECIALIZED static inline __attribute__((always_inline))
+
+/* Deeper trees are mostly lopsided, so it pays to ask whether every lane has reached its leaf. */
+#define BLIND_STEPS 10
+
+SPECIALIZED uint64_t key_of(double value, bool doubles)
+{
+    return doubles ? double_key(double_to_bits(value)) : float_key(float_to_bits((float)value));
+}
+
+SPECIALIZED uint64_t feature_bits(const void *row, uint32_t feature, bool doubles)
+{
+    if (doubles)
+        return double_to_bits(((const double *)row)[feature]);
+    return float_to_bits(((const float *)row)[feature]);
+}
+
+SPECIALIZED uint64_t feature_key(uint64_t bits, bool doubles)
+{
+    return doubles ? double_key(bits) : float_key(bits);
+}
+
+/* Whether the key's value lies from -limit to limit. NaN does not. */
+SPECIALIZED bool key_within(uint64_t key, double limit, bool doubles)
+{
+    return key - key_of(-limit, doubles) <= key_of(limit, doubles) - key_of(-limit, doubles);
+}
+
+SPECIALIZED void store_key(void *keys, size_t column, uint64_t key, bool wide)
+{
+    if (wide)
+        ((uint64_t *)keys)[column] = key;
+    else
+        ((uint32_t *)keys)[column] = key;
+}
+
+SPECIALIZED void write_ordered_keys(const struct forest *forest, const void *row, void *keys,
+                                    enum column_kind kind, bool doubles, bool wide)
+{
+    bool high = kind == COLUMN_NAN_HIGH || kind == COLUMN_NAN_AND_ZERO_HIGH;
+    size_t end = forest->column_starts[kind + 1];
+    for (size_t c = forest->column_starts[kind]; c < end; c++) {
+        uint64_t key = feature_key(feature_bits(row, forest->columns[c].feature, doubles), doubles);
+        bool missing = !key_within(key, INFINITY, doubles);
+        if (kind >= COLUMN_NAN_AND_ZERO_LOW)
+            missing |= key_within(key, TREE_ZERO, doubles);
+        store_key(keys, c, high ? key | -(uint64_t)missing : key & ((uint64_t)missing - 1), wide);
+    }
+}
+
+static uint32_t vocabulary_key(const struct forest *forest, const void *row, size_t index)
+{
+    const struct column *column = &forest->columns[index];
+    bool doubles = forest->double_features;
+    uint64_t bits = feature_bits(row, column->feature, doubles);
+    uint64_t key = feature_key(bits, doubles);
+    if (!key_within(key, INFINITY, doubles))
+        return column->word_count + 1;
+    if (index >= forest->column_starts[COLUMN_CATEGORY]) {
+        double value = doubles ? double_from_bits(bits) : float_from_bits(bits);
+        key = value > -1 && value < 0x1p31 ? (uint64_t)(int32_t)value : UINT64_MAX;
+    }
+    return vocabulary_find(forest->vocabulary + column->first_word, column->word_count, key);
+}
+
+SPECIALIZED void write_keys(const struct forest *forest, const void *row, void *keys, bool doubles,
+                            bool wide)
+{
+    store_key(keys, 0, 0, wide);
+    write_ordered_keys(forest, row, keys, COLUMN_NAN_LOW, doubles, wide);
+    write_ordered_keys(forest, row, keys, COLUMN_NAN_HIGH, doubles, wide);
+    write_ordered_keys(forest, row, keys, COLUMN_NAN_AND_ZERO_LOW, doubles, wide);
+    write_ordered_keys(forest, row, keys, COLUMN_NAN_AND_ZERO_HIGH, doubles, wide);
+    const uint32_t *starts = forest->column_starts;
+    for (size_t c = starts[COLUMN_MEMBER]; c < starts[COLUMN_KINDS]; c++)
+        store_key(keys, c, vocabulary_key(forest, row, c), wide);
+}
+
+SPECIALIZED size_t step(const struct forest *forest, const void *nodes, const void *keys, size_t at,
+                        bool wide, bool sets)
+{
+    const struct wide_node *big = (const struct wide_node *)nodes;
+    const struct narrow_node *small = (const struct narrow_node *)nodes;
+    size_t column = wide ? big[at].column : small[at].column;
+    size_t children = wide ? big[at].children : small[at].children;
+    uint64_t threshold = wide ? big[at].threshold : small[at].threshold;
+    uint64_t key = wide ? ((const uint64_t *)keys)[column] : ((const uint32_t *)keys)[column];
+    if (!sets)
+        return children + (key > threshold);
+    size_t is_set = column >= forest->column_starts[COLUMN_MEMBER];
+    size_t bit = (threshold + key) & -is_set;
+    size_t member = forest->set_bits[bit / 8] >> bit % 8;
+    return children + ((member & is_set) | ((key > threshold) & !is_set));
+}
+
+/* Leaves in `leaves` the threshold of the leaf that each lane reached. */
+SPECIALIZED void walk_group(const struct forest *forest, const struct tree_group *group,
+                            const void *keys, uint64_t *leaves, bool wide, bool sets)
+{
+    const struct wide_node *big = forest->nodes;
+    const struct narrow_node *small = (const struct narrow_node *)forest->nodes + group->base;
+    const void *nodes = wide ? (const void *)big : small;
+    size_t at[FOREST_LANES];
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < FOREST_LANES; lane++)
+        at[lane] = group->roots[lane];
+    for (uint32_t level = 0; level < group->depth; level++) {
+#pragma GCC unroll 16
+        for (size_t lane = 0; lane < FOREST_LANES; lane++)
+            at[lane] = step(forest, nodes, keys, at[lane], wide, sets);
+        if (level < BLIND_STEPS || level % 2)
+            continue;
+        uint32_t columns = 0;
+#pragma GCC unroll 16
+        for (size_t lane = 0; lane < FOREST_LANES; lane++)
+            columns |= wide ? big[at[lane]].column : small[at[lane]].column;
+        if (!columns)
+            break;
+    }
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < FOREST_LANES; lane++)
+        leaves[lane] = wide ? big[at[lane]].threshold : small[at[lane]].threshold;
+}
+
+static void walk(const struct forest *forest, const struct tree_group *group, const void *keys,
+                 uint64_t *leaves)
+{
+    if (forest->wide && forest->set_bits)
+        walk_group(forest, group, keys, leaves, true, true);
+    else if (forest->wide)
+        walk_group(forest, group, keys, leaves, true, false);
+    else if (forest->set_bits)
+        walk_group(forest, group, keys, leaves, false, true);
+    else
+        walk_group(forest, group, keys, leaves, false, false);
+}
+
+static double leaf_value(const struct forest *forest, uint64_t leaf)
+{
+    if (!forest->double_sums)
+        return float_from_bits(leaf);
+    return forest->wide ? double_from_bits(leaf) : forest->weights[leaf].value;
+}
+
+/* Sums round as the model's own library rounds them, since a label can hang on a tie. */
+static double add(const struct forest *forest, double sum, double value)
+{
+    return forest->double_sums ? sum + value : (float)sum + (float)value;
+}
+
+static double add_leaves(const struct forest *forest, double sum, const uint64_t *leaves,
+                         size_t count)
+{
+    if (forest->double_sums) {
+        for (size_t lane = 0; lane < count; lane++)
+            sum += leaf_value(forest, leaves[lane]);
+        return sum;
+    }
+    float narrow = (float)sum;
+    for (size_t lane = 0; lane < count; lane++)
+        narrow += float_from_bits(leaves[lane]);
+    return narrow;
+}
+
+static void aggregate_leaf(const struct forest *forest, struct leaf_weights leaf, double *scores,
+                           bool *reached)
+{
+    for (uint32_t i = leaf.first; i < leaf.first + leaf.count; i++) {
+        uint32_t target = forest->weights[i].target;
+        double value = forest->weights[i].value;
+        if (forest->aggregate == TREE_SUM || forest->aggregate == TREE_AVERAGE)
+            scores[target] = add(forest, scores[target], value);
+        else if (!reached[target] ||
+                 (forest->aggregate == TREE_MIN ? value < scores[target] : value > scores[target]))
+            scores[target] = value;
+        reached[target] = true;
+    }
+}
+
+static void aggregate_group(const struct forest *forest, size_t first_tree, const uint64_t *leaves,
+                            double *scores, bool *reached)
+{
+    size_t count = forest->tree_count - first_tree;
+    count = count < FOREST_LANES ? count : FOREST_LANES;
+    if (!forest->tree_targets) {
+        for (size_t lane = 0; lane < count; lane++)
+            aggregate_leaf(forest, forest->leaves[leaves[lane]], scores, reached);
+    } else if (forest->target_count == 1) {
+        scores[0] = add_leaves(forest, scores[0], leaves, count);
+        reached[0] = true;
+    } else {
+        for (size_t lane = 0; lane < count; lane++) {
+            uint32_t target = forest->tree_targets[first_tree + lane];
+            scores[target] = add(forest, scores[target], leaf_value(forest, leaves[lane]));
+            reached[target] = true;
+        }
+    }
+}
+
+void forest_score(const struct forest *forest, const void *row, void *scratch, double *scores,
+                  bool *reached)
+{
+    if (forest->double_features)
+        write_keys(forest, row, scratch, true, true);
+    else if (forest->wide)
+        write_keys(forest, row, scratch, false, true);
+    else
+        write_keys(forest, row, scratch, false, false);
+
+    for (size_t target = 0; target < forest->target_count; target++) {
+        scores[target] = 0;
+        reached[target] = false;
+    }
+    for (size_t tree = 0; tree < forest->tree_count; tree += FOREST_LANES) {
+        uint64_t leaves[FOREST_LANES];
+        walk(forest, &forest->groups[tree / FOREST_LANES], scratch, leaves);
+        aggregate_group(forest, tree, leaves, scores, reached);
+    }
+    if (forest->aggregate == TREE_AVERAGE && forest->divisor)
+        for (size_t target = 0; target < forest->target_count; target++)
+            scores[target] /= (double)forest->divisor;
+}
+
+size_t forest_features(const struct forest *forest)
+{
+    return forest->feature_count;
+}
+
+size_t forest_scratch_bytes(const struct forest *forest)
+{
+    return forest->column_starts[COLUMN_KINDS] * sizeof(uint64_t);
+}

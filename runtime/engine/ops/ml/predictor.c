@@ -1,0 +1,186 @@
+#include "engine/ops/ml/predictor.h"
+
+#include "base/text.h"
+#include "engine/ops/element.h"
+
+static int read_transform(const struct node *node, enum score_transform *transform,
+                          struct error *error)
+{
+    static const char *const names[] = {"NONE",         "SOFTMAX", "LOGISTIC",
+                                        "SOFTMAX_ZERO", "PROBIT",  NULL};
+    int64_t number = node_int(node, "post_transform", TRANSFORM_NONE);
+    if (number < 0 || number > TRANSFORM_PROBIT)
+        return fail(error, -EINVAL, "post_transform is %lld, not 0 to 4", (long long)number);
+    int index;
+    int status = parse_choice(node_string(node, "post_transform", names[number]), names, &index,
+                              error);
+    if (status < 0)
+        return fail_within(error, status, "post_transform");
+    *transform = index;
+    return 0;
+}
+
+int predictor_create(const struct node *node, const char *labels_name, struct predictor **result,
+                     struct error *error)
+{
+    struct predictor *predictor = model_allocate(node->graph->model, 1, sizeof *predictor);
+    if (!predictor)
+        return fail_memory(error);
+    *result = predictor;
+    predictor->steepness = 1;
+    if (node->op->variant == PREDICTOR_CLASSIFIER) {
+        predictor->labels = node_ints(node, labels_name, &predictor->label_count);
+        if (!predictor->label_count)
+            return fail(error, -EINVAL, "it has no %s", labels_name);
+    }
+    return read_transform(node, &predictor->transform, error);
+}
+
+int predictor_set_targets(struct predictor *predictor, int64_t count, struct error *error)
+{
+    if (count < 1 || count > TARGET_LIMIT)
+        return fail(error, -EINVAL, "it has %lld targets or classes, not 1 to %d", (long long)count,
+                    TARGET_LIMIT);
+    predictor->target_count = count;
+    /* ONNX Runtime applies no other transform to a lone score. */
+    if (count == 1 && predictor->label_count < 2 && predictor->transform != TRANSFORM_PROBIT)
+        predictor->transform = TRANSFORM_NONE;
+    return 0;
+}
+
+static int64_t declared_columns(const struct node *node)
+{
+    const struct predictor *booster = node_bytes(node, "predictor", NULL);
+    if (node->op->variant == PREDICTOR_BOOSTER)
+        return (int64_t)booster->target_count;
+    bool linear = node_attribute(node, "coefficients");
+    if (node->op->variant != PREDICTOR_CLASSIFIER)
+        return linear ? node_int(node, "targets", 1) : node_int(node, "n_targets", -1);
+    size_t count;
+    node_ints(node, linear ? "classlabels_ints" : "classlabels_int64s", &count);
+    return (int64_t)count;
+}
+
+int predictor_infer(struct node *node, struct error *error)
+{
+    size_t strings;
+    node_strings(node, "classlabels_strings", &strings);
+    if (strings)
+        return fail(error, -ENOTSUP,
+                    "its class labels are strings (classlabels_strings), which are not supported; "
+                    "train it on integer labels");
+    const struct value *input = node->inputs[0];
+    int64_t rows = input->shape.rank == 1  ? 1
+                   : input->shape.rank > 1 ? input->shape.dims[0]
+                                           : RINGSIDE_DYNAMIC;
+    bool classifies = node->op->variant == PREDICTOR_CLASSIFIER;
+    if (classifies)
+        node->outputs[0]->shape = (ringside_shape){1, {rows}};
+    struct value *scores = node_output(node, classifies);
+    int64_t columns = declared_columns(node);
+    if (scores && columns > 0 && columns <= TARGET_LIMIT)
+        scores->shape = (ringside_shape){2, {rows, columns}};
+    if (node->op->variant == PREDICTOR_BOOSTER)
+        node->outputs[0]->type = RINGSIDE_FLOAT64;
+    return 0;
+}
+
+/* A row as float64 if that is its type, and else as float32. */
+static const void *row_of(const struct op_call *call, size_t row)
+{
+    const struct predictor_params *params = call->params;
+    const struct tensor *input = call->inputs[0];
+    size_t first = row * params->features;
+    if (input->type == RINGSIDE_FLOAT32)
+        return (const float *)input->data + first;
+    if (input->type == RINGSIDE_FLOAT64)
+        return (const double *)input->data + first;
+    float *converted = (float *)((char *)call->scratch + params->row);
+    for (size_t i = 0; i < params->features; i++)
+        converted[i] = (float)element_get(input, first + i);
+    return converted;
+}
+
+static void score_linear(const struct predictor *predictor, const void *row, bool doubles,
+                         double *scores, bool *reached)
+{
+    const float *coefficients = predictor->coefficients;
+    for (size_t target = 0; target < predictor->target_count; target++) {
+        double sum = 0;
+        for (size_t i = 0; i < predictor->feature_count; i++)
+            sum += *coefficients++ * (doubles ? ((const double *)row)[i] : ((const float *)row)[i]);
+        scores[target] = sum;
+        reached[target] = true;
+    }
+}
+
+static int predictor_run(const struct op_call *call)
+{
+    const struct predictor_params *params = call->params;
+    const struct predictor *predictor = params->predictor;
+    char *scratch = call->scratch;
+    double *scores = (double *)(scratch + params->scores);
+    bool *reached = (bool *)(scratch + params->reached);
+    bool doubles = call->inputs[0]->type == RINGSIDE_FLOAT64;
+    const struct tensor *labels = predictor->labels ? call->outputs[0] : NULL;
+    const struct tensor *output = call->outputs[predictor->labels != NULL];
+    size_t columns = output ? (size_t)output->shape.dims[1] : 0;
+
+    for (size_t row = 0; row < params->rows; row++) {
+        const void *features = row_of(call, row);
+        if (predictor->forest)
+            forest_score(predictor->forest, features, scratch + params->keys, scores, reached);
+        else
+            score_linear(predictor, features, doubles, scores, reached);
+        int64_t label = finish_scores(predictor, scores, reached, doubles);
+        if (labels)
+            ((int64_t *)labels->data)[row] = label;
+        for (size_t i = 0; i < columns; i++)
+            element_set(output, row * columns + i, scores[i]);
+    }
+    return 0;
+}
+
+static int check_features(const struct predictor *predictor, const ringside_shape *shape,
+                          struct error *error)
+{
+    if (shape->rank != 1 && shape->rank != 2)
+        return fail(error, -EINVAL, "the input is %s, not [rows, features]", shape_text(shape).text);
+    size_t features = shape->dims[shape->rank - 1];
+    size_t needed =
+        predictor->forest ? forest_features(predictor->forest) : predictor->feature_count;
+    if (features < needed || (!predictor->forest && features != needed))
+        return fail(error, -EINVAL, "the input has %zu features, but the model reads %zu", features,
+                    needed);
+    return 0;
+}
+
+int predictor_prepare(struct op_prepare *prepare)
+{
+    const struct predictor *predictor = prepare->state;
+    const ringside_shape *shape = &prepare->inputs[0]->shape;
+    int status = check_features(predictor, shape, prepare->error);
+    if (status < 0)
+        return status;
+    struct predictor_params *params = prepare->params;
+    params->predictor = predictor;
+    params->rows = shape->rank == 2 ? shape->dims[0] : 1;
+    params->features = shape->dims[shape->rank - 1];
+    prepare->run = predictor_run;
+
+    size_t columns = predictor->labels ? predictor->label_count : predictor->target_count;
+    size_t key_bytes = predictor->forest ? forest_scratch_bytes(predictor->forest) : 0;
+    status = op_scratch(prepare, columns, sizeof(double), &params->scores);
+    if (status == 0)
+        status = op_scratch(prepare, columns, sizeof(bool), &params->reached);
+    if (status == 0)
+        status = op_scratch(prepare, params->features, sizeof(float), &params->row);
+    if (status == 0)
+        status = op_scratch(prepare, key_bytes, 1, &params->keys);
+    if (status == 0 && predictor->labels)
+        status = op_output(prepare, 0, &(ringside_shape){1, {params->rows}});
+    if (status == 0)
+        status = op_output(prepare, predictor->labels != NULL,
+                           &(ringside_shape){2, {params->rows, columns}});
+    return status;
+}
