@@ -3,6 +3,8 @@
 
 #include "container/options.h"
 
+#include <ringside/client.h>
+
 #define ANY_NUMBER SIZE_MAX
 #define MOST_FLAG_GROUPS 4
 
@@ -33,8 +35,11 @@ struct command {
     /* Each table ends with a NULL key. --json, which all commands take, is in none. */
     const struct option_spec *flags[MOST_FLAG_GROUPS];
 
+    /* One of these three. */
     int (*run)(const struct arguments *arguments, struct error *error);
-    const struct command *const *subcommands; /* in place of `run`; ends with NULL */
+    int (*run_connected)(ringside_client *client, const struct arguments *arguments,
+                         struct error *error);
+    const struct command *const *subcommands; /* ends with NULL */
 };
 
 extern const struct option_spec common_flags[];

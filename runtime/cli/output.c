@@ -79,8 +79,24 @@ int print_outcome(const struct arguments *arguments, const char *kind, const cha
 {
     if (flag_is_on(arguments, "json"))
         return print_json(json_pack("{so ss}", kind, json_text(name), "status", outcome), error);
-    print_line("%s: %s", name, outcome);
+    print_line("%s%s%s", name ? name : "", name ? ": " : "", outcome);
     return 0;
+}
+
+const char *member_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+long long member_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool member_is_true(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
 }
 
 struct short_text size_text(uint64_t bytes)

@@ -18,9 +18,14 @@ int print_json(json_t *report, struct error *error);
 int print_report(const struct arguments *arguments, json_t *report,
                  int (*print_text)(const json_t *report, struct error *error), struct error *error);
 
-/* "NAME: OUTCOME", or {"KIND": NAME, "status": OUTCOME} under --json. */
+/* "NAME: OUTCOME", or {"KIND": NAME, "status": OUTCOME} under --json. `name` can be NULL. */
 int print_outcome(const struct arguments *arguments, const char *kind, const char *name,
                   const char *outcome, struct error *error);
+
+/* A report's members, for printing; "", 0 or false for one that is missing or null. */
+const char *member_text(const json_t *object, const char *key);
+long long member_number(const json_t *object, const char *key);
+bool member_is_true(const json_t *object, const char *key);
 
 struct short_text {
     char text[32];

@@ -2,17 +2,11 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 
-static int unload_model(ringside_client *client, const struct arguments *arguments,
-                        struct error *error)
+static int unload(ringside_client *client, const struct arguments *arguments, struct error *error)
 {
     const char *model = arguments->operands[0];
     int status = library_result(ringside_unload(client, model), error);
     return status < 0 ? status : print_outcome(arguments, "model", model, "unloaded", error);
-}
-
-static int unload(const struct arguments *arguments, struct error *error)
-{
-    return with_runtime(arguments, unload_model, error);
 }
 
 const struct command unload_command = {
@@ -23,5 +17,5 @@ const struct command unload_command = {
     .least_operands = 1,
     .most_operands = 1,
     .flags = {connection_flags},
-    .run = unload,
+    .run_connected = unload,
 };
