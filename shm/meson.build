@@ -1,3 +1,5 @@
 shm_sources = files(
+  'paths.c',
+  'segment.c',
   'tensor.c',
 )

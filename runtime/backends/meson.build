@@ -1,1 +1,3 @@
+runtime_sources += files('choice.c')
+
 subdir('native')

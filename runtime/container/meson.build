@@ -1,3 +1,10 @@
 runtime_sources += files(
+  'carry.c',
+  'compiled.c',
+  'generation.c',
+  'instances.c',
   'options.c',
+  'signature.c',
+  'trial.c',
+  'weights.c',
 )

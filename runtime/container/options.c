@@ -22,7 +22,8 @@ enum {
     ON_SWAP,
     WORK_AHEAD,
     PLANNER,
-    LOOP_LIMIT
+    LOOP_LIMIT,
+    INPUT_TYPE,
 };
 
 const struct option_spec model_option_specs[] = {
@@ -31,11 +32,13 @@ const struct option_spec model_option_specs[] = {
     [STREAM] = {"stream", "NAME", "the stream for channels that name none", false},
     [INSTANCES] = {"instances", "N", "runs in flight at once (default: one a stream)", false},
     [STATE] = {"state", "INPUT=OUTPUT", "feed that output back as that input", true},
-    [WINDOW] = {"window", "INPUT[:AXIS]", "keep that input's past rows; clients send one", true},
+    [WINDOW] = {"window", "INPUT[:AXIS][=ROWS]", "keep that input's past rows; clients send one",
+                true},
     [ON_SWAP] = {"on-swap", "keep|reset", "what a new generation does to states", false},
     [WORK_AHEAD] = {"work-ahead", "on|off", "start the next run in idle time (default: on)", false},
     [PLANNER] = {"planner", "NAME", "arena layout: greedy, bump or disjoint", false},
     [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
+    [INPUT_TYPE] = {"input-type", "TYPE", "of a LightGBM model: float64 or float32", false},
     {0},
 };
 
@@ -105,6 +108,7 @@ static int check_value(size_t key, const char **value, struct error *error)
     static const char *const backends[] = {"auto", "native", NULL};
     static const char *const on_swap[] = {"keep", "reset", NULL};
     static const char *const planners[] = {"greedy", "bump", "disjoint", NULL};
+    static const char *const input_types[] = {"float64", "float32", NULL};
     int64_t number;
     int device;
     switch (key) {
@@ -124,6 +128,8 @@ static int check_value(size_t key, const char **value, struct error *error)
         return respell_choice(value, planners, error);
     case LOOP_LIMIT:
         return parse_integer(*value, 1, INT64_MAX, &number, error);
+    case INPUT_TYPE:
+        return respell_choice(value, input_types, error);
     default:
         return 0;
     }

@@ -1,0 +1,5 @@
+runtime_sources += files(
+  'local.c',
+  'model_files.c',
+  'model_report.c',
+)

@@ -1,0 +1,36 @@
+#include "base/digest.h"
+
+#include <nettle/base16.h>
+#include <nettle/version.h>
+
+void digester_start(struct digester *digester)
+{
+    sha256_init(&digester->context);
+}
+
+void digester_add(struct digester *digester, const void *data, size_t size)
+{
+    if (size)
+        sha256_update(&digester->context, size, data);
+}
+
+struct digest digester_finish(struct digester *digester)
+{
+    uint8_t raw[SHA256_DIGEST_SIZE];
+    struct digest digest = {0};
+#if NETTLE_VERSION_MAJOR >= 4
+    sha256_digest(&digester->context, raw);
+#else
+    sha256_digest(&digester->context, sizeof raw, raw);
+#endif
+    base16_encode_update(digest.hex, sizeof raw, raw);
+    return digest;
+}
+
+struct digest digest_of(struct bytes contents)
+{
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, contents.data, contents.size);
+    return digester_finish(&digester);
+}

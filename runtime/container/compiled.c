@@ -1,0 +1,79 @@
+#include "container/compiled.h"
+
+#include "base/references.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void drop_program(struct compiled_model *model)
+{
+    if (model->program)
+        model->backend->destroy_program(model->program);
+    model->program = NULL;
+    signature_destroy(&model->signature);
+}
+
+static int compile_with(const struct backend *backend, const struct model_source *source,
+                        struct compiled_model *model, struct error *error)
+{
+    struct program *program;
+    int status = backend->load(source, &model->options, &program, error);
+    if (status < 0)
+        return status;
+    model->backend = backend;
+    model->program = program;
+    status = signature_create(program, &model->options, &model->signature, error);
+    if (status == 0)
+        status = backend->compile(program, &model->signature.carry, error);
+    if (status < 0)
+        drop_program(model);
+    return status;
+}
+
+static int fall_back(const struct backend *backend, const struct model_source *source,
+                     struct compiled_model *model, struct error *error)
+{
+    model->fallback_reason = strdup(error->message);
+    if (!model->fallback_reason)
+        return fail_memory(error);
+    int status = compile_with(backend, source, model, error);
+    if (status < 0)
+        error_prefix(error, "%s; and the %s backend", model->fallback_reason, backend->name);
+    return status;
+}
+
+int compiled_model_create(const struct backend_choice *choice, const struct model_source *source,
+                          const struct model_options *options, struct compiled_model **result,
+                          struct error *error)
+{
+    struct compiled_model *model = calloc(1, sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    atomic_init(&model->references, 1);
+    int status = model_options_merge(&model->options, options, error);
+    if (status == 0)
+        status = compile_with(choice->preferred, source, model, error);
+    if (status == -ENOTSUP && choice->fallback)
+        status = fall_back(choice->fallback, source, model, error);
+    if (status < 0)
+        compiled_model_release(model);
+    else
+        *result = model;
+    return status;
+}
+
+struct compiled_model *compiled_model_retain(struct compiled_model *model)
+{
+    reference_add(&model->references);
+    return model;
+}
+
+void compiled_model_release(struct compiled_model *model)
+{
+    if (!model || !reference_drop(&model->references))
+        return;
+    drop_program(model);
+    model_options_free(&model->options);
+    free(model->fallback_reason);
+    free(model);
+}

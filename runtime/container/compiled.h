@@ -1,0 +1,32 @@
+/* A backend's program with the options that it was compiled under. Generations that differ only in
+ * their weights share one. */
+#pragma once
+
+#include "container/signature.h"
+
+#include <stdatomic.h>
+
+/* The backends to try in turn; the second can be NULL. */
+struct backend_choice {
+    const struct backend *preferred;
+    const struct backend *fallback;
+};
+
+struct compiled_model {
+    atomic_uint references;
+    const struct backend *backend;
+    char *fallback_reason; /* why the preferred backend refused; NULL if it did not */
+    struct program *program;
+    struct model_options options;
+    struct signature signature;
+};
+
+/* `source` must last until the program's weights are read. */
+int compiled_model_create(const struct backend_choice *choice, const struct model_source *source,
+                          const struct model_options *options, struct compiled_model **model,
+                          struct error *error);
+
+struct compiled_model *compiled_model_retain(struct compiled_model *model);
+
+/* NULL is allowed. */
+void compiled_model_release(struct compiled_model *model);

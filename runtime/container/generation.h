@@ -1,0 +1,63 @@
+/* One version of a model: a program and its constants. Its weights never change once it is made. */
+#pragma once
+
+#include "base/digest.h"
+#include "container/compiled.h"
+#include "shm/segment.h"
+
+/* The folded generation as streams on one NUMA node run it. */
+struct replica {
+    struct replica *next;
+    int node;
+    void **constants;
+    struct executable *executable;
+    void *pages; /* its own copy of the constants; NULL for the first, which uses the blob */
+    size_t page_bytes;
+};
+
+/* Where a constant blob goes. */
+struct blob_home {
+    enum segment_kind kind;
+    int node;
+};
+
+struct generation {
+    atomic_uint references;
+    struct compiled_model *model;
+    uint64_t number;
+    char *source;
+    struct digest digest;
+
+    struct segment blob;
+    int node;
+    struct segment borrowed; /* a caller's sealed memfd, where some constants lie instead */
+    void **constants;
+
+    struct replica *replicas; /* only for whoever is changing the model */
+    atomic_bool folded;
+    _Atomic int64_t run_ns; /* of a trial run; 0 if there was none */
+};
+
+/* With zeroed constants, except that those with an address in `borrowed` stay there. `borrowed`
+ * can be NULL. */
+int generation_create(struct compiled_model *model, void *const *borrowed,
+                      const struct blob_home *home, struct generation **generation,
+                      struct error *error);
+
+/* Compiles a model file, with the weights that it holds. */
+int generation_load(const struct backend_choice *choice, const struct model_source *source,
+                    const struct model_options *options, const struct blob_home *home,
+                    struct generation **generation, struct error *error);
+
+/* Does nothing the second time. */
+int generation_fold(struct generation *generation, struct error *error);
+
+/* Folds a copy on `node` unless there is one. It lasts as long as the generation. */
+int generation_replica(struct generation *generation, int node, const struct replica **replica,
+                       struct error *error);
+
+bool generation_blob_holds(const struct generation *generation, size_t constant);
+
+/* NULL is allowed in both. */
+struct generation *generation_retain(struct generation *generation);
+void generation_release(struct generation *generation);

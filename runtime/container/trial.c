@@ -1,0 +1,326 @@
+#include "container/trial.h"
+
+#include "base/convert.h"
+#include "container/carry.h"
+#include "shm/clock.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_OUTPUT_BYTES 4096
+#define CHECK_TOLERANCE 1e-4
+#define SLOW_ENOUGH_TO_TIME_ONCE (100 * MILLISECOND)
+
+struct trial {
+    const struct compiled_model *model;
+    const struct executable *executable;
+    struct pooled_instance *instance;
+    struct instance_pool *temporary;
+    struct tensor_list inputs; /* the program's */
+    struct tensor_list outputs;
+    struct run run;
+    int64_t run_ns;
+};
+
+/* The model's own description of the `index`th of `count` given inputs. */
+static const ringside_tensor *expected_input(const struct compiled_model *model, size_t count,
+                                             size_t index)
+{
+    const struct signature_side *visible = &model->signature.inputs;
+    return count == visible->count ? &visible->tensors[index] : &model->program->inputs[index];
+}
+
+static int check_input_count(const struct compiled_model *model, size_t count, struct error *error)
+{
+    const struct signature_side *visible = &model->signature.inputs;
+    if (count == visible->count || count == visible->program_count)
+        return 0;
+    return fail(error, -EINVAL, "the model takes %zu inputs, not %zu", visible->count, count);
+}
+
+static const struct named_tensor *given_for(const struct signature_side *visible,
+                                            const struct tensor_list *given, size_t input)
+{
+    if (given->count == visible->program_count)
+        return &given->items[input];
+    for (size_t i = 0; i < visible->count; i++)
+        if (visible->program_index[i] == input)
+            return &given->items[i];
+    return NULL;
+}
+
+static int add_input(struct trial *trial, size_t input, const struct named_tensor *given,
+                     struct error *error)
+{
+    const struct carried_input *carried = carry_find_input(&trial->model->signature.carry, input);
+    ringside_tensor wanted = trial->model->program->inputs[input];
+    if (carried)
+        wanted.shape = carried->shape;
+    ringside_tensor sent = wanted;
+    bool is_row = carried && carried->is_window && !shape_equal(&given->info.shape, &wanted.shape);
+    if (is_row)
+        sent.shape.dims[carried->axis] = 1;
+    int status = given ? tensor_check(&sent, &given->info, "input", error) : 0;
+    if (status < 0)
+        return status;
+
+    const ringside_shape *shape = given && !is_row ? &given->info.shape : &wanted.shape;
+    struct named_tensor *copy =
+        tensor_list_add(&trial->inputs, wanted.name, wanted.type, shape, error);
+    status = copy ? named_tensor_allocate(copy, error) : -ENOMEM;
+    if (status < 0)
+        return status;
+    if (is_row && given->data) {
+        struct window_layout layout = window_layout_of(carried, wanted.type);
+        window_write_last_row(&layout, copy->owned, given->data);
+    } else if (given && given->data) {
+        memcpy(copy->owned, given->data, copy->info.bytes);
+    }
+    trial->run.inputs[input] = (struct run_tensor){copy->owned, copy->info.bytes, .shape = *shape};
+    return 0;
+}
+
+static int give_room(struct trial *trial, size_t output, size_t bytes, struct error *error)
+{
+    struct named_tensor *tensor = &trial->outputs.items[output];
+    tensor->info.bytes = bytes;
+    int status = named_tensor_allocate(tensor, error);
+    trial->run.outputs[output].data = tensor->owned;
+    trial->run.outputs[output].capacity = bytes;
+    return status;
+}
+
+static int add_output(struct trial *trial, size_t output, struct error *error)
+{
+    const ringside_tensor *info = &trial->model->program->outputs[output];
+    if (!tensor_list_add(&trial->outputs, info->name, info->type, &(ringside_shape){0}, error))
+        return -ENOMEM;
+    trial->run.outputs[output].shape = info->shape;
+    size_t bytes = shape_is_dynamic(&info->shape) ? FIRST_OUTPUT_BYTES : info->bytes;
+    return give_room(trial, output, bytes, error);
+}
+
+static int trial_open(struct trial *trial, struct generation *generation,
+                      struct pooled_instance *instance, const struct tensor_list *given,
+                      struct error *error)
+{
+    struct compiled_model *model = generation->model;
+    const struct program *program = model->program;
+    *trial = (struct trial){.model = model, .instance = instance, .run.error = error};
+    const struct replica *replica;
+    int status = check_input_count(model, given->count, error);
+    if (status == 0)
+        status = generation_replica(generation, generation->node, &replica, error);
+    if (status == 0 && !instance)
+        status = instance_pool_create(model, 1, &generation->node, 1, &trial->temporary, error);
+    if (status < 0)
+        return status;
+    trial->executable = replica->executable;
+    if (!instance)
+        trial->instance = &trial->temporary->items[0];
+    trial->run.ahead = trial->instance->ahead;
+    trial->run.inputs = calloc(program->input_count + 1, sizeof *trial->run.inputs);
+    trial->run.outputs = calloc(program->output_count + 1, sizeof *trial->run.outputs);
+    if (!trial->run.inputs || !trial->run.outputs)
+        return fail_memory(error);
+    for (size_t i = 0; i < program->input_count && status == 0; i++)
+        status = add_input(trial, i, given_for(&model->signature.inputs, given, i), error);
+    for (size_t i = 0; i < program->output_count && status == 0; i++)
+        status = add_output(trial, i, error);
+    return status;
+}
+
+static void trial_close(struct trial *trial)
+{
+    instance_pool_release(trial->temporary);
+    tensor_list_free(&trial->inputs);
+    tensor_list_free(&trial->outputs);
+    free(trial->run.inputs);
+    free(trial->run.outputs);
+}
+
+static int run_to_end(struct trial *trial)
+{
+    const struct backend *backend = trial->model->backend;
+    struct instance *instance = trial->instance->instance;
+    int64_t start = clock_now();
+    int status = trial->model->program->ahead_bytes ? RUN_PENDING : 0;
+    for (bool restart = true; status == RUN_PENDING; restart = false)
+        status = backend->work_ahead(trial->executable, instance, &trial->run, restart);
+    if (status == 0)
+        status = backend->run(trial->executable, instance, &trial->run);
+    while (status == RUN_PENDING) {
+        nanosleep(&(struct timespec){.tv_nsec = 10 * MICROSECOND}, NULL);
+        status = backend->poll(instance, &trial->run);
+    }
+    trial->run_ns = clock_now() - start;
+    return status;
+}
+
+/* Returns -EMSGSIZE again if no output asked for more. */
+static int grow_outputs(struct trial *trial, struct error *error)
+{
+    int status = -EMSGSIZE;
+    for (size_t i = 0; i < trial->outputs.count && status != -ENOMEM; i++) {
+        const struct run_tensor *output = &trial->run.outputs[i];
+        size_t bytes;
+        if (shape_bytes(&output->shape, trial->outputs.items[i].info.type, &bytes) &&
+            bytes > output->capacity)
+            status = give_room(trial, i, bytes, error);
+    }
+    return status;
+}
+
+static int run_with_room(struct trial *trial, struct error *error)
+{
+    int status = run_to_end(trial);
+    while (status == -EMSGSIZE && (status = grow_outputs(trial, error)) == 0)
+        status = run_to_end(trial);
+    return status;
+}
+
+static int check_state_shapes(const struct trial *trial, struct error *error)
+{
+    const struct signature *signature = &trial->model->signature;
+    for (size_t i = 0; i < signature->carry.count; i++) {
+        const struct carried_input *state = &signature->carry.items[i];
+        if (state->is_window)
+            continue;
+        const ringside_shape *next = &trial->run.outputs[state->output].shape;
+        if (!shape_equal(&state->shape, next))
+            return fail(error, -EINVAL, "state \"%s\" goes in as %s but comes out as %s",
+                        signature->carried[i].name, shape_text(&state->shape).text,
+                        shape_text(next).text);
+    }
+    return 0;
+}
+
+static int move_outputs(struct trial *trial, struct tensor_list *outputs, struct error *error)
+{
+    for (size_t i = 0; i < trial->outputs.count; i++) {
+        struct named_tensor *from = &trial->outputs.items[i];
+        struct named_tensor *to = tensor_list_add(outputs, from->info.name, from->info.type,
+                                                  &trial->run.outputs[i].shape, error);
+        if (!to)
+            return -ENOMEM;
+        to->data = to->owned = from->owned;
+        from->owned = NULL;
+    }
+    return 0;
+}
+
+int trial_run(struct generation *generation, struct pooled_instance *instance,
+              const struct tensor_list *inputs, struct tensor_list *outputs, struct error *error)
+{
+    struct trial trial;
+    int status = trial_open(&trial, generation, instance, inputs, error);
+    if (status == 0)
+        status = run_with_room(&trial, error);
+    if (status == 0)
+        status = check_state_shapes(&trial, error);
+    if (status == 0)
+        status = move_outputs(&trial, outputs, error);
+    trial_close(&trial);
+    return status;
+}
+
+static int warm_and_time(struct trial *trial, struct generation *generation, struct error *error)
+{
+    int status = run_with_room(trial, error);
+    if (status == -EDOM || status == -EINVAL)
+        return 0;
+    if (status == 0)
+        status = check_state_shapes(trial, error);
+    if (status < 0)
+        return status;
+    /* The least of three: the first is cold, and any can be preempted. */
+    int64_t least = trial->run_ns;
+    for (int i = 0; i < 2 && least < SLOW_ENOUGH_TO_TIME_ONCE && run_to_end(trial) == 0; i++)
+        least = trial->run_ns < least ? trial->run_ns : least;
+    atomic_store(&generation->run_ns, least > 0 ? least : 1);
+    return 0;
+}
+
+int trial_warm(struct generation *generation, struct pooled_instance *instance, struct error *error)
+{
+    const struct signature_side *visible = &generation->model->signature.inputs;
+    struct tensor_list zeros = {0};
+    struct trial trial = {0};
+    int status = 0;
+    for (size_t i = 0; i < visible->count && status == 0; i++) {
+        const ringside_tensor *input = &visible->tensors[i];
+        ringside_shape shape = smallest_shape(&input->shape);
+        status = tensor_list_add(&zeros, input->name, input->type, &shape, error) ? 0 : -ENOMEM;
+    }
+    if (status == 0)
+        status = trial_open(&trial, generation, instance, &zeros, error);
+    if (status == 0)
+        status = warm_and_time(&trial, generation, error);
+    trial_close(&trial);
+    tensor_list_free(&zeros);
+    return status;
+}
+
+static double tolerance_for(const struct named_tensor *expected, ringside_type type, size_t count)
+{
+    if (!type_is_floating(type))
+        return 0;
+    double scale = 0;
+    for (size_t i = 0; i < count; i++) {
+        double value = fabs(value_as_double(expected->data, expected->info.type, i));
+        scale = isfinite(value) && value > scale ? value : scale;
+    }
+    /* A 16-bit output cannot be nearer than its own last bits. */
+    return scale * (type == RINGSIDE_BFLOAT16  ? 2e-2
+                    : type == RINGSIDE_FLOAT16 ? 2e-3
+                                               : CHECK_TOLERANCE);
+}
+
+static int compare_output(const struct named_tensor *actual, const struct named_tensor *expected,
+                          struct error *error)
+{
+    if (!shape_equal(&actual->info.shape, &expected->info.shape))
+        return fail(error, -EDOM, "output \"%s\" is %s, but %s is %s", actual->info.name,
+                    shape_text(&actual->info.shape).text, expected->info.name,
+                    shape_text(&expected->info.shape).text);
+    size_t count = actual->info.bytes / ringside_type_size(actual->info.type);
+    double worst = tolerance_for(expected, actual->info.type, count);
+    int status = 0;
+    for (size_t i = 0; i < count; i++) {
+        double got = value_as_double(actual->data, actual->info.type, i);
+        double wanted = value_as_double(expected->data, expected->info.type, i);
+        if (got == wanted || (isnan(got) && isnan(wanted)))
+            continue;
+        double distance = isnan(got - wanted) ? INFINITY : fabs(got - wanted);
+        if (distance > worst) {
+            worst = distance;
+            status = fail(error, -EDOM, "element %zu of output \"%s\" is %.9g, but %s has %.9g", i,
+                          actual->info.name, got, expected->info.name, wanted);
+        }
+    }
+    return status;
+}
+
+int trial_check(struct generation *generation, struct tensor_list *inputs,
+                const struct tensor_list *expected, struct error *error)
+{
+    const struct compiled_model *model = generation->model;
+    const struct signature_side *visible = &model->signature.outputs;
+    bool has_states = expected->count == visible->program_count;
+    if (!has_states && expected->count != visible->count)
+        return fail(error, -EINVAL, "the model gives %zu outputs, but %zu are recorded",
+                    visible->count, expected->count);
+    int status = check_input_count(model, inputs->count, error);
+    for (size_t i = 0; i < inputs->count && status == 0; i++)
+        status =
+            convert_tensor(&inputs->items[i], expected_input(model, inputs->count, i)->type, error);
+    struct tensor_list outputs = {0};
+    if (status == 0)
+        status = trial_run(generation, NULL, inputs, &outputs, error);
+    for (size_t i = 0; i < expected->count && status == 0; i++)
+        status = compare_output(&outputs.items[has_states ? i : visible->program_index[i]],
+                                &expected->items[i], error);
+    tensor_list_free(&outputs);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Runs away from the request path: to warm a generation, to size a channel's outputs, to check a
+ * recording, and for a model in the caller's own process. They fold the generation if need be. */
+#pragma once
+
+#include "base/tensors.h"
+#include "container/generation.h"
+#include "container/instances.h"
+
+/* `inputs` are either those that a client sends, and then states and past rows are zeros, or all of
+ * the program's. One without data is zeros. Appends all of the program's outputs. A NULL `instance`
+ * means a temporary one. */
+int trial_run(struct generation *generation, struct pooled_instance *instance,
+              const struct tensor_list *inputs, struct tensor_list *outputs, struct error *error);
+
+/* Runs on zeros at the smallest shapes and notes the time. A model is free to refuse such an
+ * input, so this fails only for what no input would cure, such as a state that changes shape. */
+int trial_warm(struct generation *generation, struct pooled_instance *instance,
+               struct error *error);
+
+/* Fails with -EDOM and the worst element unless the inputs give the outputs, to within 1e-4 of each
+ * output's scale. It converts the inputs to the model's types. */
+int trial_check(struct generation *generation, struct tensor_list *inputs,
+                const struct tensor_list *expected, struct error *error);

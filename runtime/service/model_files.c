@@ -1,0 +1,97 @@
+#include "service/model_files.h"
+
+#include "backends/choice.h"
+#include "base/file.h"
+#include "shm/paths.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int open_external_by_path(void *model_path, const char *name)
+{
+    return open_beside_model(model_path, name);
+}
+
+int model_files_read(const char *path, struct model_files *files, struct error *error)
+{
+    *files = (struct model_files){.open_external = open_external_by_path, .context = (char *)path};
+    return file_read_path(AT_FDCWD, path, &files->contents, error);
+}
+
+static int read_external(struct model_files *files, struct external_file *file, struct error *error)
+{
+    int fd = files->open_external(files->context, file->name);
+    if (fd == -EXDEV)
+        return fail(error, -EINVAL, "external data \"%s\" lies outside the model's folder",
+                    file->name);
+    if (fd == -ENOENT)
+        return fail(error, -EINVAL, "external data \"%s\" is missing; it belongs beside the model",
+                    file->name);
+    if (fd < 0)
+        return fail_system(error, fd, "cannot open external data \"%s\"", file->name);
+    int status = file_read(fd, &file->contents, error);
+    close(fd);
+    return status < 0 ? fail_within(error, status, "external data \"%s\"", file->name) : 0;
+}
+
+int model_files_external(struct model_files *files, const char *name, struct bytes *contents,
+                         struct error *error)
+{
+    struct external_file **link = &files->externals;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    if (!*link) {
+        size_t name_size = strlen(name) + 1;
+        struct external_file *file = calloc(1, sizeof *file + name_size);
+        if (!file)
+            return fail_memory(error);
+        memcpy(file->name, name, name_size);
+        int status = read_external(files, file, error);
+        if (status < 0) {
+            free(file);
+            return status;
+        }
+        *link = file;
+    }
+    *contents = (*link)->contents;
+    return 0;
+}
+
+static int give_external(void *files, const char *name, struct bytes *contents, struct error *error)
+{
+    return model_files_external(files, name, contents, error);
+}
+
+int model_files_load(struct model_files *files, const struct model_options *options,
+                     const struct blob_home *home, struct generation **generation,
+                     struct error *error)
+{
+    struct model_source source = {files->contents, give_external, files};
+    struct backend_choice choice;
+    int status = backends_choose(&source, options, &choice, error);
+    return status < 0 ? status
+                      : generation_load(&choice, &source, options, home, generation, error);
+}
+
+struct digest model_files_digest(const struct model_files *files)
+{
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, files->contents.data, files->contents.size);
+    for (const struct external_file *file = files->externals; file; file = file->next)
+        digester_add(&digester, file->contents.data, file->contents.size);
+    return digester_finish(&digester);
+}
+
+void model_files_free(struct model_files *files)
+{
+    for (struct external_file *file = files->externals, *next; file; file = next) {
+        next = file->next;
+        bytes_free(&file->contents);
+        free(file);
+    }
+    files->externals = NULL;
+    bytes_free(&files->contents);
+}

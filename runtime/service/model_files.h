@@ -1,0 +1,40 @@
+/* The runtime's own copy of a model file and of the files that it names. */
+#pragma once
+
+#include "container/generation.h"
+
+/* Returns a descriptor or a negative errno value. */
+typedef int file_opener(void *context, const char *name);
+
+struct external_file {
+    struct external_file *next; /* in the order in which the model asked */
+    struct bytes contents;
+    char name[];
+};
+
+struct model_files {
+    struct bytes contents;
+    struct external_file *externals;
+    file_opener *open_external;
+    void *context;
+};
+
+/* A file_opener whose context is the model's path. */
+int open_external_by_path(void *model_path, const char *name);
+
+/* Reads a model file that lies on this process's own file system. `path` must outlast `files`. */
+int model_files_read(const char *path, struct model_files *files, struct error *error);
+
+/* Copies a file that the model names, unless that is done. */
+int model_files_external(struct model_files *files, const char *name, struct bytes *contents,
+                         struct error *error);
+
+/* Chooses a backend and compiles the model. */
+int model_files_load(struct model_files *files, const struct model_options *options,
+                     const struct blob_home *home, struct generation **generation,
+                     struct error *error);
+
+/* Of the model file followed by the external files read so far. */
+struct digest model_files_digest(const struct model_files *files);
+
+void model_files_free(struct model_files *files);

@@ -1,0 +1,23 @@
+/* What reports say about a generation. Members are only ever added. NULL means out of memory. */
+#pragma once
+
+#include "container/generation.h"
+
+#include <jansson.h>
+
+/* {"state": ["h=h_next"], "planner": "bump"}: a list for each repeatable key. */
+json_t *report_options(const struct model_options *options);
+
+/* backend, backend_reason, device, options, inputs, outputs, states, windows, metadata,
+ * weight_bytes, arena_bytes, overflows and run_ns. */
+json_t *report_program(const struct generation *generation);
+
+/* Each with name, original_name, kind, type, shape, bytes and folded. */
+json_t *report_constants(const struct generation *generation);
+
+/* number, role, source, digest and folded. */
+json_t *report_generation(const struct generation *generation, const char *role);
+
+/* Both take over their arguments, and give NULL if either is NULL. */
+json_t *report_append(json_t *list, json_t *item);
+json_t *report_set(json_t *object, const char *key, json_t *value);

@@ -1,0 +1,148 @@
+#include "shm/segment.h"
+
+#include "shm/clock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NAME_PREFIX "ringside-segment-"
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+int memfd_open(const char *name)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return fd < 0 ? -errno : fd;
+}
+
+int memfd_append(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)data + done, size - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            return -errno;
+    }
+    return 0;
+}
+
+static int open_unlinked(void)
+{
+    char name[96];
+    snprintf(name, sizeof name, "/" NAME_PREFIX "%d-%" PRId64, gettid(), clock_now());
+    int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    shm_unlink(name);
+    return fd;
+}
+
+/* Reserved now, so that a full /dev/shm is an error here and not a SIGBUS later. */
+static int open_reserved(size_t size, enum segment_kind kind)
+{
+    int fd = kind == SEGMENT_POSIX ? open_unlinked() : memfd_open("ringside-segment");
+    if (fd < 0)
+        return fd;
+    int status;
+    do
+        status = -posix_fallocate(fd, 0, (off_t)size);
+    while (status == -EINTR);
+    if (status == 0 && kind == SEGMENT_MEMFD &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        status = -errno;
+    if (status == 0)
+        return fd;
+    close(fd);
+    return status;
+}
+
+/* A free address at which huge pages can back `size` bytes; only a hint for mmap(). */
+static void *huge_page_hint(size_t size)
+{
+    if (size < HUGE_PAGE_BYTES)
+        return NULL;
+    char *room = mmap(NULL, size + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    munmap(room, size + HUGE_PAGE_BYTES);
+    return room + (-(uintptr_t)room & (HUGE_PAGE_BYTES - 1));
+}
+
+int segment_attach(int fd, size_t size, bool writable, struct segment *segment)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return -errno;
+    if (size == 0 || (uint64_t)info.st_size < size)
+        return -EINVAL;
+    void *base = mmap(huge_page_hint(size), size, PROT_READ | (writable ? PROT_WRITE : 0),
+                      MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (base == MAP_FAILED)
+        return errno == EAGAIN ? -ENOMEM : -errno; /* EAGAIN: past the memlock limit */
+    /* MAP_POPULATE maps for reading; where dirty bits are kept in software a write would fault. */
+    if (writable)
+        madvise(base, size, MADV_POPULATE_WRITE);
+    *segment = (struct segment){.base = base, .size = size, .fd = -1};
+    return 0;
+}
+
+int segment_create(size_t size, enum segment_kind kind, struct segment *segment)
+{
+    size = size ? size : 1;
+    int fd = open_reserved(size, kind);
+    if (fd < 0 && kind == SEGMENT_POSIX)
+        fd = open_reserved(size, SEGMENT_MEMFD);
+    if (fd < 0)
+        return fd;
+    int status = segment_attach(fd, size, true, segment);
+    if (status < 0)
+        close(fd);
+    else
+        segment->fd = fd;
+    return status;
+}
+
+int segment_open_read_only(const struct segment *segment)
+{
+    /* Without the mode, the receiver could reopen it for writing the same way. */
+    if (fchmod(segment->fd, 0400) < 0)
+        return -errno;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", segment->fd);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+void segment_close_descriptor(struct segment *segment)
+{
+    if (segment->base && segment->fd >= 0)
+        close(segment->fd);
+    segment->fd = -1;
+}
+
+void segment_destroy(struct segment *segment)
+{
+    segment_close_descriptor(segment);
+    if (segment->base)
+        munmap(segment->base, segment->size);
+    segment->base = NULL;
+}
+
+void segment_remove_orphans(void)
+{
+    DIR *folder = opendir("/dev/shm");
+    if (!folder)
+        return;
+    /* A live runtime's name can go too: it holds the descriptor already. */
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) == 0)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+}
