@@ -1,10 +1,9 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/inputs.h"
+#include "cli/local_file.h"
 #include "cli/remote_run.h"
 #include "cli/results.h"
-#include "engine/kernels/isa.h"
-#include "service/local.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -35,18 +34,12 @@ static int run_loaded(struct local_model *model, const struct arguments *argumen
 
 static int run_file(const char *path, const struct arguments *arguments, struct error *error)
 {
-    struct model_options options = {0};
     struct local_model *model;
-    int status = flag_model_options(arguments, &options, error);
-    if (status == 0)
-        status = isa_check(error);
-    if (status == 0)
-        status = local_model_open(path, &options, &model, error);
-    if (status == 0) {
-        status = run_loaded(model, arguments, error);
-        local_model_close(model);
-    }
-    model_options_free(&options);
+    int status = open_local_file(arguments, path, &model, error);
+    if (status < 0)
+        return status;
+    status = run_loaded(model, arguments, error);
+    local_model_close(model);
     return status;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/output.h"
-#include "cli/runtime_report.h"
+#include "cli/streams_text.h"
 #include "service/settings.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "cli/change.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
-#include "cli/model_report.h"
+#include "cli/model_text.h"
 #include "cli/output.h"
 
 typedef int source_call(ringside_client *client, const char *model, const ringside_source *source,
@@ -101,8 +101,20 @@ static int export_weights(ringside_client *client, const struct arguments *argum
 
 static int print_weights(const json_t *model, struct error *error)
 {
-    int status = print_generations(model, error);
-    return status < 0 ? status : print_constants(model, true, error);
+    struct table table = {.columns = 5};
+    table_add_row(&table,
+                  (const char *[]){"GENERATION", "ROLE", "FOLDED", "DIGEST", "SOURCE", NULL});
+    size_t i;
+    const json_t *generation;
+    json_array_foreach (json_object_get(model, "generations"), i, generation) {
+        table_add(&table, "%lld", member_number(generation, "number"));
+        table_add_row(&table, (const char *[]){member_text(generation, "role"),
+                                               member_is_true(generation, "folded") ? "yes" : "no",
+                                               member_text(generation, "digest"),
+                                               member_text(generation, "source"), NULL});
+    }
+    int status = table_print(&table, error);
+    return status < 0 ? status : print_constants(model, SIZE_MAX, error);
 }
 
 static int list_weights(ringside_client *client, const struct arguments *arguments,

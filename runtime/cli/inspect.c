@@ -1,0 +1,72 @@
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/local_file.h"
+#include "cli/model_text.h"
+#include "cli/output.h"
+#include "cli/state_hints.h"
+#include "service/model_report.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MOST_SHOWN_CONSTANTS 24
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:=,+@%"
+
+static bool needs_quotes(const char *name)
+{
+    return name[strspn(name, SHELL_SAFE)] != '\0';
+}
+
+static void print_suggestions(const json_t *pairs)
+{
+    if (json_array_size(pairs))
+        puts("\nLikely states, which the runtime can keep for each channel:");
+    size_t i;
+    const json_t *pair;
+    json_array_foreach (pairs, i, pair) {
+        const char *input = member_text(pair, "input");
+        const char *output = member_text(pair, "output");
+        const char *quote = needs_quotes(input) || needs_quotes(output) ? "'" : "";
+        print_line("  --state %s%s=%s%s", quote, input, output, quote);
+    }
+}
+
+static int print_inspection(const json_t *model, struct error *error)
+{
+    const char *reason = member_text(model, "backend_reason");
+    print_line("File:     %s", member_text(model, "file"));
+    print_line("Digest:   %s", member_text(model, "digest"));
+    print_line("Backend:  %s, on %s%s%s", member_text(model, "backend"),
+               member_text(model, "device"), *reason ? ": " : "", reason);
+    int status = print_signature(model, error);
+    print_suggestions(json_object_get(model, "suggested_states"));
+    if (status == 0)
+        status = print_metadata(model, error);
+    return status < 0 ? status : print_constants(model, MOST_SHOWN_CONSTANTS, error);
+}
+
+static int inspect(const struct arguments *arguments, struct error *error)
+{
+    const char *path = arguments->operands[0];
+    struct local_model *model;
+    int status = open_local_file(arguments, path, &model, error);
+    if (status < 0)
+        return status;
+    json_t *report = report_set(local_model_report(model), "file", json_text(path));
+    local_model_close(model);
+    json_t *pairs =
+        suggest_states(json_object_get(report, "inputs"), json_object_get(report, "outputs"));
+    return print_report(arguments, report_set(report, "suggested_states", pairs), print_inspection,
+                        error);
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .operands = "FILE",
+    .summary = "show a model's inputs, outputs, metadata and constants",
+    .details = "It needs no runtime. With --state or --window, it shows what clients would see.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .flags = {model_option_specs},
+    .run = inspect,
+};

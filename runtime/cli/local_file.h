@@ -1,0 +1,8 @@
+#pragma once
+
+#include "cli/command.h"
+#include "service/local.h"
+
+/* Loads a model into this process, with the model options among the flags. */
+int open_local_file(const struct arguments *arguments, const char *path, struct local_model **model,
+                    struct error *error);
