@@ -1,0 +1,93 @@
+"""Measures Ringside beside its peers, and prints each figure beside its target as Markdown.
+
+The exit status is 1 if a measurement fails or an answer is wrong. A missed target is only reported.
+"""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+import onnxruntime
+
+from . import host
+from .lab import Lab
+from .processes import BenchmarkError, Unavailable
+from .report import Row, failed, table
+from .suites import BENCHMARKS, Benchmark, find
+from .suites.models import SPEEDUPS, published_names
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def make_parser() -> argparse.ArgumentParser:
+    summaries = [
+        f"  {name:12}{benchmark.description.splitlines()[0]}"
+        for name, benchmark in BENCHMARKS.items()
+    ]
+    alone = f"A published model's name runs it alone, as does any of {', '.join(SPEEDUPS)}."
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog="\n".join(["benchmarks:", *summaries, "", alone]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every benchmark")
+    parser.add_argument("--quick", action="store_true", help="fewer and shorter turns")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", metavar="DIR")
+    parser.add_argument(
+        "--models",
+        type=Path,
+        default=ROOT.parent / "shared/models",
+        metavar="DIR",
+        help="published models, as NAME/model.onnx and NAME/input_0.npy, ...",
+    )
+    return parser
+
+
+def run(lab: Lab, name: str, benchmark: Benchmark) -> list[Row]:
+    print(f"\n### {name}\n\n{benchmark.description}\n", flush=True)
+    rows: list[Row] = []
+    try:
+        rows.extend(benchmark.run(lab))
+    except Unavailable as reason:
+        print(f"Skipped: {reason}.")
+    except BenchmarkError as error:
+        rows.append(failed("the rest" if rows else name, error))
+    if rows:
+        print(table(benchmark.against, rows), flush=True)
+    for row in rows:
+        if row.error:
+            print(row.error, file=sys.stderr)
+    return rows
+
+
+def main() -> int:
+    parser = make_parser()
+    arguments = parser.parse_args()
+    models = arguments.models.resolve()
+    chosen = {}
+    for name in arguments.names or BENCHMARKS:
+        if not (benchmark := find(name, published_names(models))):
+            parser.error(f"there is no benchmark {name!r}; --help lists them")
+        chosen[name] = benchmark
+
+    lab = Lab(arguments.build.resolve(), host.choose_cpus(), models, arguments.quick)
+    print(f"{host.describe()}. ONNX Runtime {onnxruntime.__version__}.")
+    print(f"Client on CPU {lab.cpus.client}, worker on CPU {lab.cpus.worker}.", end=" ")
+    print(f"Every time leaves out the clock's own {1000 * lab.clock_cost:.0f} ns.")
+    if lab.quick:
+        print("These are quick figures, from few and short turns.")
+    rows = [row for name, benchmark in chosen.items() for row in run(lab, name, benchmark)]
+    verdicts = [row.is_met for row in rows if row.target]
+    print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
+    return 1 if any(row.error for row in rows) else 0
+
+
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+try:
+    sys.exit(main())
+except (BenchmarkError, Unavailable) as problem:
+    sys.exit(f"bench: {problem}")
+except KeyboardInterrupt:
+    sys.exit(128 + signal.SIGINT)

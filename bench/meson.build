@@ -1,0 +1,24 @@
+# iceoryx ships only CMake files, and keeps its headers in a folder named after its version.
+iceoryx_headers = run_command(
+  'sh',
+  '-c',
+  'ls -d /usr/include/iceoryx/v* /usr/local/include/iceoryx/v* 2>/dev/null | tail -n 1',
+  check: false,
+).stdout().strip()
+
+# The probe reaches the runtime through the shared library, as a user's program does. It comes
+# first, so that the static copy inside runtime_dep does not supply those calls.
+executable(
+  'bench-probe',
+  files(
+    'probe/echo.c',
+    'probe/iceoryx.c',
+    'probe/job.c',
+    'probe/main.c',
+    'probe/onnxruntime.c',
+    'probe/onnxruntime_api.c',
+    'probe/ring.c',
+  ),
+  c_args: iceoryx_headers == '' ? [] : ['-isystem', iceoryx_headers],
+  dependencies: [ringside_dep, runtime_dep, cc.find_library('iceoryx_binding_c')],
+)

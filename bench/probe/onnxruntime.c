@@ -1,0 +1,161 @@
+/* ONNX Runtime in process, at its best: one thread, every optimization, and all tensors made in
+ * advance, so that a call copies no input, output, state or window. */
+#include "contender.h"
+#include "onnxruntime_api.h"
+
+#include "base/checked.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The arguments of one run. The job's tensors come first, then the states. */
+struct binding {
+    ort_value *inputs[2 * MOST_TENSORS];
+    ort_value *outputs[2 * MOST_TENSORS];
+};
+
+static struct ort_api ort;
+static ort_session *session;
+static ort_memory *memory;
+static const char *input_names[2 * MOST_TENSORS], *output_names[2 * MOST_TENSORS];
+static struct binding *bindings; /* one for each of the job's inputs */
+
+/* Named "INPUT=OUTPUT", with two values for each key. They change roles at each of its calls. */
+static struct tensor_set states;
+
+/* For each key, zeros and then its rows. A window slides along them. */
+static char *history;
+
+static int checked(const ort_status *status, struct error *error)
+{
+    return status ? fail(error, -EINVAL, "%s", ort.error_message(status)) : 0;
+}
+
+static int open_session(const char *path, struct error *error)
+{
+    ort_environment *environment = NULL;
+    ort_options *options = NULL;
+    const ort_status *status = ort.create_environment(ORT_LOG_ERRORS, "bench", &environment);
+    if (!status)
+        status = ort.create_options(&options);
+    if (!status)
+        status = ort.set_optimization(options, ORT_ALL_OPTIMIZATIONS);
+    if (!status)
+        status = ort.set_intra_threads(options, 1);
+    if (!status)
+        status = ort.set_inter_threads(options, 1);
+    if (!status)
+        status = ort.add_setting(options, "session.set_denormal_as_zero", "1");
+    if (!status)
+        status = ort.create_session(environment, path, options, &session);
+    if (!status)
+        status = ort.describe_memory(ORT_ARENA_ALLOCATOR, ORT_DEFAULT_MEMORY, &memory);
+    return checked(status, error);
+}
+
+static int wrap(const ringside_tensor *info, void *data, ort_value **value, struct error *error)
+{
+    return checked(ort.wrap_tensor(memory, data, info->bytes, info->shape.dims,
+                                   (size_t)info->shape.rank, (int)info->type, value),
+                   error);
+}
+
+static int name_tensors(const struct job *job, struct error *error)
+{
+    for (size_t i = 0; i < job->inputs.tensors; i++)
+        input_names[i] = job->inputs.info[i].name;
+    for (size_t i = 0; i < job->outputs.tensors; i++)
+        output_names[i] = job->outputs.info[i].name;
+    for (size_t i = 0; i < states.tensors; i++) {
+        const char *pair = states.info[i].name, *equals = strchr(pair, '=');
+        if (!equals || states.count != 2 * job->keys || job->inputs.count % states.count)
+            return fail(error, -EINVAL, "state \"%s\" does not fit the keys and inputs", pair);
+        output_names[job->outputs.tensors + i] = equals + 1;
+        input_names[job->inputs.tensors + i] = strndup(pair, (size_t)(equals - pair));
+        if (!input_names[job->inputs.tensors + i])
+            return fail_memory(error);
+    }
+    return 0;
+}
+
+/* The first input is a batch-first window of `rows` rows, of which the job holds the newest. */
+static int bind_windows(const struct job *job, size_t rows, struct error *error)
+{
+    ringside_tensor window = job->inputs.info[0];
+    size_t row_bytes = window.bytes, key_rows = rows + job->inputs.count / job->keys;
+    window.shape.dims[1] = (int64_t)rows;
+    window.bytes *= rows;
+    size_t bytes = job->keys * key_rows * job->inputs.strides[0];
+    history = aligned_alloc(TENSOR_ALIGNMENT, bytes);
+    if (!history)
+        return fail_memory(error);
+    memset(history, 0, bytes);
+
+    int status = 0;
+    for (size_t index = 0; status == 0 && index < job->inputs.count; index++) {
+        char *oldest = history + (index % job->keys * key_rows + index / job->keys) * row_bytes;
+        memcpy(oldest + (rows - 1) * row_bytes, tensor_value(&job->inputs, 0, index), row_bytes);
+        status = wrap(&window, oldest, &bindings[index].inputs[0], error);
+    }
+    return status;
+}
+
+static int bind_call(const struct job *job, size_t index, struct error *error)
+{
+    const struct tensor_set *inputs = &job->inputs, *outputs = &job->outputs;
+    struct binding *binding = &bindings[index];
+    int status = 0;
+    for (size_t i = history ? 1 : 0; status == 0 && i < inputs->tensors; i++)
+        status = wrap(&inputs->info[i], tensor_value(inputs, i, index), &binding->inputs[i], error);
+
+    /* Sharing values keeps as little as possible in the cache. */
+    size_t period = states.tensors ? states.count : 1;
+    if (index >= period) {
+        const struct binding *earlier = &bindings[index % period];
+        memcpy(binding->outputs, earlier->outputs, sizeof binding->outputs);
+        memcpy(binding->inputs + inputs->tensors, earlier->inputs + inputs->tensors,
+               states.tensors * sizeof(ort_value *));
+        return status;
+    }
+    for (size_t i = 0; status == 0 && i < outputs->tensors; i++)
+        status = wrap(&outputs->info[i], outputs->values[i], &binding->outputs[i], error);
+    for (size_t i = 0; status == 0 && i < states.tensors; i++) {
+        status = wrap(&states.info[i], tensor_value(&states, i, index),
+                      &binding->inputs[inputs->tensors + i], error);
+        if (status == 0)
+            status = wrap(&states.info[i], tensor_value(&states, i, (index + job->keys) % period),
+                          &binding->outputs[outputs->tensors + i], error);
+    }
+    return status;
+}
+
+static int open_onnxruntime(struct job *job, struct error *error)
+{
+    size_t window_rows = (size_t)job_number(job, "window", 0);
+    bindings = calloc(job->inputs.count, sizeof *bindings);
+    if (!bindings)
+        return fail_memory(error);
+    int status = ort_api_load(job_text(job, "library"), &ort, error);
+    if (status == 0)
+        status = open_session(job_text(job, "model"), error);
+    if (status == 0)
+        status = tensor_set_read(&states, job_text(job, "states"), error);
+    if (status == 0)
+        status = name_tensors(job, error);
+    if (status == 0 && window_rows)
+        status = bind_windows(job, window_rows, error);
+    for (size_t index = 0; status == 0 && index < job->inputs.count; index++)
+        status = bind_call(job, index, error);
+    return status;
+}
+
+static int call_onnxruntime(struct job *job, size_t index, struct error *error)
+{
+    return checked(ort.run(session, NULL, input_names, bindings[index].inputs,
+                           job->inputs.tensors + states.tensors, output_names,
+                           job->outputs.tensors + states.tensors, bindings[index].outputs),
+                   error);
+}
+
+const struct contender onnxruntime_contender = {"onnxruntime", open_onnxruntime, call_onnxruntime,
+                                                NULL};

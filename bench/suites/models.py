@@ -1,0 +1,68 @@
+"""Whole models, back to back, with both sides polling."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from statistics import geometric_mean
+
+from ..cases import published_case
+from ..host import has_avx512
+from ..lab import Figure, Lab
+from ..processes import BenchmarkError, Unavailable
+from ..report import Row, as_long, failed, faster, judged
+
+SPEEDUPS = {
+    "signal": 5,
+    "policy": 2.3,
+    "lstm_step": 2.5,
+    "lstm_window": 1.4,
+    "encoder": 1.6,
+    "trees": 5,
+}
+
+
+def published_names(folder: Path) -> list[str]:
+    return sorted(path.parent.name for path in folder.glob("*/model.onnx"))
+
+
+def workloads(lab: Lab, names: Collection[str] = SPEEDUPS) -> Iterator[Row]:
+    """The round trip through the ring against a call in process, back to back."""
+    for name in names:
+        with lab.experiment():
+            case = lab.case(name)
+            peer, ours = lab.latencies(lab.onnxruntime(case), lab.ring(case), pace=lab.pace(0.1))
+        for percent, target in [(50, f"≥ {SPEEDUPS[name]}"), (99, "> 1")]:
+            figures = Figure.percentile(ours, percent), Figure.percentile(peer, percent)
+            yield faster(f"`{name}` p{percent}", *figures, target)
+
+
+def avx2(lab: Lab) -> Iterator[Row]:
+    """The workloads' p50 with `RINGSIDE_ISA=avx2`."""
+    if not has_avx512():
+        raise Unavailable("this CPU has no AVX-512 to compare with")
+    for name in SPEEDUPS:
+        with lab.experiment():
+            case = lab.case(name)
+            sides = [lab.ring(case, lab.serve(case, isa=isa)) for isa in ("avx2", "avx512")]
+            narrow, wide = lab.medians(*sides, pace=lab.pace(0.05), rounds=9)
+        yield as_long(f"`{name}`", narrow, wide, "≤ 2")
+
+
+def published(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
+    """The p50 of models that other people exported, back to back."""
+    names = names or published_names(lab.models)
+    if not names:
+        raise Unavailable(f"{lab.models} holds no NAME/model.onnx; name a folder with --models")
+    speedups = []
+    for name in names:
+        try:
+            with lab.experiment():
+                case = published_case(lab.models / name, lab.scratch)
+                sides = lab.onnxruntime(case), lab.ring(case)
+                peer, ours = lab.medians(*sides, pace=lab.pace(0.06), rounds=11)
+        except BenchmarkError as error:
+            yield failed(f"`{name}`", error)
+        else:
+            speedups.append(peer.over(ours))
+            yield faster(f"`{name}`", ours, peer, "≥ 1")
+    if len(speedups) == len(names) > 1:
+        yield judged("geometric mean", geometric_mean(speedups), "x faster", "≥ 2")

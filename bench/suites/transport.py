@@ -1,0 +1,55 @@
+"""What the runtime costs apart from any model."""
+
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from ..lab import Lab
+from ..processes import Unavailable
+from ..report import Row, as_long, faster, judged
+
+
+def transport(lab: Lab) -> Iterator[Row]:
+    """The p50 round trip of a model that does nothing, with 32 bytes each way."""
+    case, pace = lab.case("nothing"), lab.pace(0.04)
+    with lab.experiment():
+        ours, peer = lab.medians(lab.ring(case), lab.echo("ping-pong", case), pace=pace, rounds=21)
+    yield as_long("polling, against a bare cache-line ping-pong", ours, peer, "≤ 1.5")
+
+    with lab.experiment():
+        sides = lab.ring(case, wait="sleep"), lab.echo("condition", case)
+        ours, peer = lab.medians(*sides, pace=pace, rounds=21)
+    yield as_long("sleeping, against a mutex and condition variable", ours, peer, "≤ 1.25")
+
+    label = "polling, against iceoryx"
+    try:
+        with lab.experiment():
+            ours, peer = lab.medians(lab.ring(case), lab.echo("iceoryx", case), pace=pace)
+    except Unavailable as reason:
+        yield Row(label, result=f"skipped: {reason}")
+    else:
+        yield faster(label, ours, peer, "≥ 5")
+
+
+def footprint(lab: Lab) -> Iterator[Row]:
+    """A runtime that serves `policy` in adaptive mode to one client."""
+    case = lab.case("policy")
+
+    def milliseconds_to_start() -> float:
+        with lab.experiment():
+            return 1000 * lab.launch(case.model_arguments()).wait_until_ready()
+
+    (starts,) = lab.alternate(milliseconds_to_start, rounds=9)
+    yield judged("from its start until it is ready", median(starts), " ms", "< 50")
+
+    with lab.experiment():
+        runtime = lab.serve(case, "adaptive")
+        with lab.ring(case, runtime, "adaptive").turn() as probe:
+            probe.latency(lab.pace(0.2))
+            resident = runtime.resident_bytes()
+            time.sleep(0.1)
+            before, seconds = runtime.cpu_seconds(), lab.pace(3).duration
+            time.sleep(seconds)
+            share = (runtime.cpu_seconds() - before) / seconds
+    yield judged("resident memory", resident / 2**20, " MiB", "< 16")
+    yield judged("CPU while the client is idle", 100 * share, "%", "< 0.1")
