@@ -1,0 +1,1 @@
+kernel_sources += files('chain.c', 'move.c', 'reduce.c')
