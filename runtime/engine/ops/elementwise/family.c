@@ -1,5 +1,12 @@
-#include "engine/ops/table.h"
+#include "engine/ops/elementwise/elementwise.h"
 
-static const struct op *const ops[] = {NULL};
+static const struct op *const ops[] = {arithmetic_ops, cast_ops, chain_ops, quantize_ops, NULL};
 
-const struct op_family elementwise_family = {.name = "elementwise", .ops = ops};
+static const struct rewrite rewrites[] = {
+    {STAGE_SIMPLIFY, NULL, rewrite_cast},
+    {STAGE_SIMPLIFY, NULL, rewrite_variadic},
+    {STAGE_CHAIN, NULL, rewrite_chain},
+    {0},
+};
+
+const struct op_family elementwise_family = {"elementwise", ops, rewrites};

@@ -1,1 +1,13 @@
-runtime_sources += files('family.c')
+runtime_sources += files(
+  'arithmetic.c',
+  'cast.c',
+  'chain.c',
+  'evaluate.c',
+  'family.c',
+  'fuse.c',
+  'prepare.c',
+  'quantize.c',
+  'step.c',
+  'walk.c',
+  'wide.c',
+)

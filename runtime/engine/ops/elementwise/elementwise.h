@@ -1,0 +1,48 @@
+/* Element-wise operators. Each is one step of a chain: float32 and bool run in the vector kernel,
+ * where steps can be fused, and everything else runs through evaluate.h. */
+#pragma once
+
+#include "engine/ops/elementwise/evaluate.h"
+#include "engine/ops/elementwise/walk.h"
+#include "engine/ops/table.h"
+
+/* An entry's variant is an enum operation, or one of these. */
+#define VARIANT_ACTIVATION(kind) (OPERATION_ACTIVATE | (kind) << 8)
+#define VARIANT_SWAPPED(operation) ((operation) | 1 << 16)
+
+struct elementwise_params {
+    struct chain chain;
+    struct walk walk;
+    struct wide_formula formula; /* in place of those two */
+};
+
+/* Serves any entry with such a variant and params. */
+int elementwise_prepare(struct op_prepare *prepare);
+
+/* Whether the node's operator is such an entry, and one step does all that it does. */
+bool elementwise_is_step(const struct node *node);
+
+/* For such a node. The sources are indices of the node's inputs. */
+struct chain_step elementwise_step(const struct node *node);
+
+/* Whether the node is such a step and, by its operation and types, can be part of a chain. */
+bool elementwise_can_chain(const struct node *node);
+
+/* Whether the node is a function of one input that `activation` can stand for. False for NULL. */
+bool elementwise_activation(const struct node *node, struct activation *activation);
+
+/* Gives the output the shape that the entry's flags ask for. */
+int elementwise_output(struct op_prepare *prepare);
+
+/* Plans params->chain, which has its steps and its count of inputs, over `inputs`. */
+int chain_prepare(struct op_prepare *prepare, const struct tensor *const *inputs);
+
+/* Reads an attribute that holds a type; with no fallback it is required. */
+int elementwise_read_type(const struct node *node, const char *attribute, ringside_type fallback,
+                          ringside_type *type, struct error *error);
+
+extern const struct op arithmetic_ops[], cast_ops[], chain_ops[], quantize_ops[];
+
+int rewrite_cast(struct node *node, struct error *error);
+int rewrite_variadic(struct node *node, struct error *error);
+int rewrite_chain(struct node *node, struct error *error);

@@ -1,0 +1,338 @@
+#include "engine/ops/elementwise/evaluate.h"
+
+#include "engine/ops/elementwise/walk.h"
+
+#include <math.h>
+
+/* Sets `member` of each result to an expression of a, b and c, and returns. */
+#define EACH(member, expression)                                                                   \
+    for (size_t i = 0; i < count; i++) {                                                           \
+        __attribute__((unused)) __typeof__(to->member) a = as[i].member, b = bs[i].member,         \
+                                                       c = cs[i].member;                           \
+        to[i].member = (expression);                                                               \
+    }                                                                                              \
+    return true
+
+static double real_min(double a, double b)
+{
+    return a < b || isnan(a) ? a : b;
+}
+
+static double real_max(double a, double b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+static double real_clip(double x, double low, double high)
+{
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
+static double real_modulo(double a, double b)
+{
+    double remainder = fmod(a, b);
+    return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+static double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
+static double softplus(double x)
+{
+    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
+}
+
+static double activate_real(const struct activation *activation, double x)
+{
+    double alpha = activation->alpha, beta = activation->beta;
+    switch (activation->kind) {
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_CLIP:
+        return real_clip(x, alpha, beta);
+    case ACTIVATION_LEAKY_RELU:
+        return x < 0 ? alpha * x : x;
+    case ACTIVATION_THRESHOLDED_RELU:
+        return x <= alpha ? 0 : x;
+    case ACTIVATION_ELU:
+        return x < 0 ? alpha * expm1(x) : x;
+    case ACTIVATION_SELU:
+        return beta * (x < 0 ? alpha * expm1(x) : x);
+    case ACTIVATION_CELU:
+        return x < 0 ? alpha * expm1(x / alpha) : x;
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
+    case ACTIVATION_HARD_SIGMOID:
+        return real_clip(alpha * x + beta, 0, 1);
+    case ACTIVATION_SWISH:
+        return x * sigmoid(alpha * x);
+    case ACTIVATION_HARD_SWISH:
+        return x * real_clip(x / 6 + 0.5, 0, 1);
+    case ACTIVATION_TANH:
+        return tanh(x);
+    case ACTIVATION_GELU:
+        return x / 2 * erfc(-x * M_SQRT1_2);
+    case ACTIVATION_GELU_TANH:
+        return x * sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
+    case ACTIVATION_SOFTPLUS:
+        return softplus(x);
+    case ACTIVATION_SOFTSIGN:
+        return x / (1 + fabs(x));
+    case ACTIVATION_MISH:
+        return x * tanh(softplus(x));
+    case ACTIVATION_EXP:
+        return exp(x);
+    case ACTIVATION_LOG:
+        return log(x);
+    case ACTIVATION_ERF:
+        return erf(x);
+    default: /* no operator has the others */
+        return x;
+    }
+}
+
+static double (*const library_functions[OPERATION_COUNT])(double) = {
+    [OPERATION_ABS] = fabs,    [OPERATION_SQRT] = sqrt,   [OPERATION_FLOOR] = floor,
+    [OPERATION_CEIL] = ceil,   [OPERATION_ROUND] = rint,  [OPERATION_SIN] = sin,
+    [OPERATION_COS] = cos,     [OPERATION_TAN] = tan,     [OPERATION_ASIN] = asin,
+    [OPERATION_ACOS] = acos,   [OPERATION_ATAN] = atan,   [OPERATION_SINH] = sinh,
+    [OPERATION_COSH] = cosh,   [OPERATION_ASINH] = asinh, [OPERATION_ACOSH] = acosh,
+    [OPERATION_ATANH] = atanh,
+};
+
+static bool evaluate_real(const struct chain_step *step, union wide *to, const union wide *as,
+                          const union wide *bs, const union wide *cs, size_t count)
+{
+    double alpha = step->activation.alpha, beta = step->activation.beta;
+    switch (step->operation) {
+    case OPERATION_COPY:
+        EACH(real, a);
+    case OPERATION_ACTIVATE:
+        EACH(real, activate_real(&step->activation, a));
+    case OPERATION_NEGATE:
+        EACH(real, -a);
+    case OPERATION_SIGN:
+        EACH(real, a > 0 ? 1 : a < 0 ? -1 : a);
+    case OPERATION_RECIPROCAL:
+        EACH(real, 1 / a);
+    case OPERATION_IS_NONZERO:
+        EACH(real, a != 0);
+    case OPERATION_IS_NAN:
+        EACH(real, isnan(a) != 0);
+    case OPERATION_IS_INFINITE:
+        EACH(real, isinf(a) && (a > 0 ? alpha : beta) != 0);
+    case OPERATION_SHRINK:
+        EACH(real, a < -alpha ? a + beta : a > alpha ? a - beta : 0);
+    case OPERATION_ADD:
+        EACH(real, a + b);
+    case OPERATION_SUBTRACT:
+        EACH(real, a - b);
+    case OPERATION_MULTIPLY:
+        EACH(real, a * b);
+    case OPERATION_DIVIDE:
+        EACH(real, a / b);
+    case OPERATION_MODULO:
+        EACH(real, real_modulo(a, b));
+    case OPERATION_REMAINDER:
+        EACH(real, fmod(a, b));
+    case OPERATION_MIN:
+        EACH(real, real_min(a, b));
+    case OPERATION_MAX:
+        EACH(real, real_max(a, b));
+    case OPERATION_POWER:
+        EACH(real, pow(a, b));
+    case OPERATION_PRELU:
+        EACH(real, a < 0 ? a * b : a);
+    case OPERATION_EQUAL:
+        EACH(real, a == b);
+    case OPERATION_LESS:
+        EACH(real, a < b);
+    case OPERATION_LESS_EQUAL:
+        EACH(real, a <= b);
+    case OPERATION_WHERE:
+        EACH(real, a != 0 ? b : c);
+    case OPERATION_CLIP:
+        EACH(real, real_clip(a, b, c));
+    default:
+        EACH(real, library_functions[step->operation](a));
+    }
+}
+
+/* Flipping `sign`, the top bit of a signed kind and else 0, gives one order for both kinds. */
+static bool integer_less(uint64_t a, uint64_t b, uint64_t sign)
+{
+    return (a ^ sign) < (b ^ sign);
+}
+
+static uint64_t integer_min(uint64_t a, uint64_t b, uint64_t sign)
+{
+    return integer_less(a, b, sign) ? a : b;
+}
+
+static uint64_t integer_max(uint64_t a, uint64_t b, uint64_t sign)
+{
+    return integer_less(a, b, sign) ? b : a;
+}
+
+static uint64_t magnitude(uint64_t x, uint64_t sign)
+{
+    return x & sign ? -x : x;
+}
+
+/* On magnitudes, so that the most negative number over -1 wraps round and does not trap. */
+static uint64_t divide(enum operation operation, uint64_t a, uint64_t b, uint64_t sign)
+{
+    bool signs_differ = (a ^ b) & sign;
+    if (operation == OPERATION_DIVIDE) {
+        uint64_t quotient = magnitude(a, sign) / magnitude(b, sign);
+        return signs_differ ? -quotient : quotient;
+    }
+    uint64_t remainder = magnitude(a, sign) % magnitude(b, sign);
+    remainder = a & sign ? -remainder : remainder;
+    return operation == OPERATION_MODULO && signs_differ && remainder ? remainder + b : remainder;
+}
+
+/* The exponent's sign is its own: it can have another type than the base. */
+static uint64_t integer_power(uint64_t base, uint64_t exponent, uint64_t sign, bool is_negative)
+{
+    if (is_negative && magnitude(base, sign) != 1)
+        return 0;
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1)
+            result *= base;
+    return result;
+}
+
+static bool divides_by_zero(enum operation operation, const union wide *as, const union wide *bs,
+                            size_t count)
+{
+    bool divides = operation == OPERATION_DIVIDE || operation == OPERATION_MODULO ||
+                   operation == OPERATION_REMAINDER;
+    for (size_t i = 0; (divides || operation == OPERATION_POWER) && i < count; i++)
+        if (divides ? bs[i].bits == 0 : as[i].bits == 0 && bs[i].integer < 0)
+            return true;
+    return false;
+}
+
+static bool evaluate_integer(enum operation operation, uint64_t sign, union wide *to,
+                             const union wide *as, const union wide *bs, const union wide *cs,
+                             size_t count)
+{
+    if (divides_by_zero(operation, as, bs, count))
+        return false;
+    switch (operation) {
+    case OPERATION_ACTIVATE: /* only Relu takes integers */
+        EACH(bits, a & sign ? 0 : a);
+    case OPERATION_NEGATE:
+        EACH(bits, -a);
+    case OPERATION_ABS:
+        EACH(bits, magnitude(a, sign));
+    case OPERATION_SIGN:
+        EACH(bits, a & sign ? UINT64_MAX : a != 0);
+    case OPERATION_IS_NONZERO:
+        EACH(bits, a != 0);
+    case OPERATION_ADD:
+        EACH(bits, a + b);
+    case OPERATION_SUBTRACT:
+        EACH(bits, a - b);
+    case OPERATION_MULTIPLY:
+        EACH(bits, a * b);
+    case OPERATION_DIVIDE:
+    case OPERATION_MODULO:
+    case OPERATION_REMAINDER:
+        EACH(bits, divide(operation, a, b, sign));
+    case OPERATION_MIN:
+        EACH(bits, integer_min(a, b, sign));
+    case OPERATION_MAX:
+        EACH(bits, integer_max(a, b, sign));
+    case OPERATION_POWER:
+        EACH(bits, integer_power(a, b, sign, bs[i].integer < 0));
+    case OPERATION_PRELU:
+        EACH(bits, a & sign ? a * b : a);
+    case OPERATION_EQUAL:
+        EACH(bits, a == b);
+    case OPERATION_LESS:
+        EACH(bits, integer_less(a, b, sign));
+    case OPERATION_LESS_EQUAL:
+        EACH(bits, !integer_less(b, a, sign));
+    case OPERATION_WHERE:
+        EACH(bits, a ? b : c);
+    case OPERATION_CLIP:
+        EACH(bits, integer_min(integer_max(a, b, sign), c, sign));
+    case OPERATION_BIT_NOT:
+        EACH(bits, ~a);
+    case OPERATION_BIT_AND:
+        EACH(bits, a & b);
+    case OPERATION_BIT_OR:
+        EACH(bits, a | b);
+    case OPERATION_BIT_XOR:
+        EACH(bits, a ^ b);
+    case OPERATION_SHIFT_LEFT:
+        EACH(bits, b < 64 ? a << b : 0);
+    case OPERATION_SHIFT_RIGHT:
+        EACH(bits, b < 64 ? a >> b : 0);
+    default:
+        EACH(bits, a);
+    }
+}
+
+bool wide_evaluate(const struct wide_formula *formula, union wide *to,
+                   const union wide *const operands[STEP_SOURCES], size_t count)
+{
+    if (formula->kind == WIDE_REAL)
+        return evaluate_real(&formula->step, to, operands[0], operands[1], operands[2], count);
+    uint64_t sign = formula->kind == WIDE_SIGNED ? UINT64_C(1) << 63 : 0;
+    return evaluate_integer(formula->step.operation, sign, to, operands[0], operands[1],
+                            operands[2], count);
+}
+
+struct wide_formula wide_binary(enum operation operation, enum wide_kind kind)
+{
+    return (struct wide_formula){wide_evaluate, kind, {.operation = operation, .sources = {0, 1}}};
+}
+
+static void load_tile(union wide *to, const struct tensor *input, size_t index,
+                      const struct walk *walk, const struct walk_tile *tile)
+{
+    for (size_t row = 0; row < tile->rows; row++)
+        wide_load(to + row * tile->columns, input,
+                  tile->input_first[index] + row * walk->axes[1].strides[index],
+                  walk->axes[0].strides[index], tile->columns);
+}
+
+int wide_apply(const struct wide_formula *formula, const struct tensor *const *inputs,
+               const struct tensor *output, struct error *error)
+{
+    union wide blocks[STEP_SOURCES][WIDE_BLOCK];
+    const union wide *operands[STEP_SOURCES];
+    const struct tensor *used[STEP_SOURCES];
+    const uint8_t *sources = formula->step.sources;
+    size_t used_count = 0;
+    for (size_t i = 0; i < STEP_SOURCES; i++) {
+        bool is_new = i == 0 || sources[i] != sources[0];
+        operands[i] = blocks[is_new ? used_count : 0];
+        if (is_new)
+            used[used_count++] = inputs[sources[i]];
+    }
+
+    struct walk walk;
+    walk_plan(&walk, &output->shape, used, used_count, WIDE_BLOCK);
+    for (size_t index = 0; index < walk.tile_count; index++) {
+        struct walk_tile tile;
+        walk_find_tile(&walk, index, &tile);
+        size_t count = tile.rows * tile.columns;
+        for (size_t i = 0; i < used_count; i++) {
+            load_tile(blocks[i], used[i], i, &walk, &tile);
+            if (formula->kind == WIDE_REAL)
+                wide_make_real(blocks[i], wide_kind_of(used[i]->type), count);
+        }
+        if (!formula->function(formula, blocks[0], operands, count))
+            return fail(error, -EDOM, "an integer was divided by zero");
+        wide_store(output, tile.output_first, blocks[0], formula->kind, count);
+    }
+    return 0;
+}

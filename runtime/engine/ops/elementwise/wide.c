@@ -1,0 +1,143 @@
+#include "engine/ops/elementwise/wide.h"
+
+#include "base/half.h"
+
+#include <math.h>
+
+/* Runs a statement for each `i` below `count`, and ends its case of a switch. */
+#define EACH(statement)                                                                            \
+    for (size_t i = 0; i < count; i++)                                                             \
+        statement;                                                                                 \
+    break
+
+#define SOURCE(type) ((const type *)data)[first + i * stride]
+#define TARGET(type) ((type *)data)[first + i]
+
+void wide_load(union wide *to, const struct tensor *from, size_t first, size_t stride, size_t count)
+{
+    const void *data = from->data;
+    switch (from->type) {
+    case RINGSIDE_FLOAT32:
+        EACH(to[i].real = SOURCE(float));
+    case RINGSIDE_FLOAT64:
+        EACH(to[i].real = SOURCE(double));
+    case RINGSIDE_FLOAT16:
+        EACH(to[i].real = float16_to_float(SOURCE(uint16_t)));
+    case RINGSIDE_BFLOAT16:
+        EACH(to[i].real = bfloat16_to_float(SOURCE(uint16_t)));
+    case RINGSIDE_BOOL:
+        EACH(to[i].integer = SOURCE(uint8_t) != 0);
+    case RINGSIDE_UINT8:
+        EACH(to[i].integer = SOURCE(uint8_t));
+    case RINGSIDE_INT8:
+        EACH(to[i].integer = (int64_t)SOURCE(int8_t));
+    case RINGSIDE_UINT16:
+        EACH(to[i].integer = SOURCE(uint16_t));
+    case RINGSIDE_INT16:
+        EACH(to[i].integer = SOURCE(int16_t));
+    case RINGSIDE_UINT32:
+        EACH(to[i].integer = SOURCE(uint32_t));
+    case RINGSIDE_INT32:
+        EACH(to[i].integer = SOURCE(int32_t));
+    case RINGSIDE_UINT64:
+    case RINGSIDE_INT64:
+        EACH(to[i].bits = SOURCE(uint64_t));
+    }
+}
+
+static double as_double(union wide value, enum wide_kind kind)
+{
+    if (kind == WIDE_REAL)
+        return value.real;
+    return kind == WIDE_SIGNED ? (double)value.integer : (double)value.bits;
+}
+
+/* Not through as_double(), which would round a large integer twice. */
+static float as_float(union wide value, enum wide_kind kind)
+{
+    if (kind == WIDE_REAL)
+        return (float)value.real;
+    return kind == WIDE_SIGNED ? (float)value.integer : (float)value.bits;
+}
+
+void wide_make_real(union wide *values, enum wide_kind kind, size_t count)
+{
+    for (size_t i = 0; kind != WIDE_REAL && i < count; i++)
+        values[i].real = as_double(values[i], kind);
+}
+
+int64_t wide_to_integer(union wide value, enum wide_kind kind)
+{
+    if (kind == WIDE_UNSIGNED && value.integer < 0)
+        return INT64_MAX;
+    if (kind != WIDE_REAL)
+        return value.integer;
+    if (fabs(value.real) < 0x1p63)
+        return (int64_t)value.real;
+    return isnan(value.real) ? 0 : value.real < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static uint64_t as_bits(union wide value, enum wide_kind kind)
+{
+    return kind == WIDE_REAL ? (uint64_t)wide_to_integer(value, kind) : value.bits;
+}
+
+static uint64_t as_uint64(union wide value, enum wide_kind kind)
+{
+    if (kind == WIDE_REAL && value.real >= 0x1p63)
+        return value.real < 0x1p64 ? (uint64_t)value.real : UINT64_MAX;
+    return as_bits(value, kind);
+}
+
+/* Saturating keeps the sign of an infinity, which masks and bounds are made from. */
+static uint32_t as_int32(union wide value, enum wide_kind kind)
+{
+    if (kind == WIDE_REAL && fabs(value.real) > INT32_MAX)
+        return (uint32_t)(value.real < 0 ? INT32_MIN : INT32_MAX);
+    return (uint32_t)as_bits(value, kind);
+}
+
+static inline __attribute__((always_inline)) void store(const struct tensor *to, size_t first,
+                                                        const union wide *from, enum wide_kind kind,
+                                                        size_t count)
+{
+    void *data = to->data;
+    switch (to->type) {
+    case RINGSIDE_FLOAT32:
+        EACH(TARGET(float) = as_float(from[i], kind));
+    case RINGSIDE_FLOAT64:
+        EACH(TARGET(double) = as_double(from[i], kind));
+    case RINGSIDE_FLOAT16:
+        EACH(TARGET(uint16_t) = float16_from_float(as_float(from[i], kind)));
+    case RINGSIDE_BFLOAT16:
+        EACH(TARGET(uint16_t) = bfloat16_from_float(as_float(from[i], kind)));
+    case RINGSIDE_BOOL:
+        EACH(TARGET(uint8_t) = kind == WIDE_REAL ? from[i].real != 0 : from[i].bits != 0);
+    case RINGSIDE_UINT8:
+    case RINGSIDE_INT8:
+        EACH(TARGET(uint8_t) = (uint8_t)as_bits(from[i], kind));
+    case RINGSIDE_UINT16:
+    case RINGSIDE_INT16:
+        EACH(TARGET(uint16_t) = (uint16_t)as_bits(from[i], kind));
+    case RINGSIDE_UINT32:
+        EACH(TARGET(uint32_t) = (uint32_t)as_bits(from[i], kind));
+    case RINGSIDE_INT32:
+        EACH(TARGET(uint32_t) = as_int32(from[i], kind));
+    case RINGSIDE_UINT64:
+        EACH(TARGET(uint64_t) = as_uint64(from[i], kind));
+    case RINGSIDE_INT64:
+        EACH(TARGET(uint64_t) = as_bits(from[i], kind));
+    }
+}
+
+/* A constant kind takes its test out of the loops. */
+void wide_store(const struct tensor *to, size_t first, const union wide *from, enum wide_kind kind,
+                size_t count)
+{
+    if (kind == WIDE_REAL)
+        store(to, first, from, WIDE_REAL, count);
+    else if (kind == WIDE_SIGNED)
+        store(to, first, from, WIDE_SIGNED, count);
+    else
+        store(to, first, from, WIDE_UNSIGNED, count);
+}
