@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "service/host_checks.h"
+#include "service/model_report.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -37,10 +38,7 @@ static json_t *examine_host(const struct host *host)
         json_t *entry = json_pack("{ss sb so so}", "name", check->name, "ok", !*finding.fix,
                                   "found", json_text(finding.found), "fix",
                                   json_text(*finding.fix ? finding.fix : NULL));
-        if (json_array_append_new(checks, entry) < 0) {
-            json_decref(checks);
-            return NULL;
-        }
+        checks = report_append(checks, entry);
     }
     char workers[CPU_LIST_SIZE];
     format_cpu_list(&host->workers, workers, sizeof workers);

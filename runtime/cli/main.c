@@ -12,6 +12,8 @@
 #define MOST_SUBCOMMANDS 32
 
 static const struct command *const commands[] = {
+    &run_command,
+    &inspect_command,
     NULL,
 };
 

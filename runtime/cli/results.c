@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "cli/output.h"
 #include "formats/tensor_files.h"
+#include "service/model_report.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -95,10 +96,7 @@ static json_t *report_outputs(const char *folder, const struct tensor_list *outp
             json_pack("{so ss so so}", "name", json_text(output->name), "type",
                       ringside_type_name(output->type), "shape", json_shape(&output->shape), "file",
                       json_text(output_path(folder, i).text));
-        if (json_array_append_new(list, entry) < 0) {
-            json_decref(list);
-            return NULL;
-        }
+        list = report_append(list, entry);
     }
     return json_pack("{so so}", "generation",
                      generation ? json_integer((json_int_t)generation) : json_null(), "outputs",

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "cli/output.h"
+#include "service/model_report.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -153,11 +154,8 @@ static json_t *list_pairs(const struct side *inputs, const struct side *outputs)
             continue;
         const json_t *input = json_array_get(inputs->tensors, i);
         const json_t *output = json_array_get(outputs->tensors, inputs->partners[i] - 1);
-        if (json_array_append_new(pairs, json_pack("{ss ss}", "input", member_text(input, "name"),
-                                                   "output", member_text(output, "name"))) < 0) {
-            json_decref(pairs);
-            return NULL;
-        }
+        pairs = report_append(pairs, json_pack("{ss ss}", "input", member_text(input, "name"),
+                                               "output", member_text(output, "name")));
     }
     return pairs;
 }
