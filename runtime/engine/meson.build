@@ -1,3 +1,4 @@
+subdir('exec')
 subdir('graph')
 subdir('kernels')
 subdir('ops')

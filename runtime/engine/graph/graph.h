@@ -41,6 +41,9 @@ enum value_kind {
 /* What an update can do to a stored tensor. */
 enum stored_role { STORED_PARAMETER, STORED_BUFFER, STORED_FIXED };
 
+/* How much of a constant comes from parameters. A few floats can also be a Resize's scales. */
+enum weight_content { WEIGHTS_NONE, WEIGHTS_FEW, WEIGHTS_MANY };
+
 /* One input of one node. */
 struct use {
     struct node *node;
@@ -66,9 +69,11 @@ struct value {
 
     /* The rest is for graph/ and the executor. */
     bool is_initializer;
-    bool from_parameter;
+    bool from_shapes; /* not constant, but a function of shapes alone */
+    enum weight_content weights;
     enum stored_role role;
-    const void *data;
+    const void *data;      /* its contents, once they are fixed for the program's life */
+    const void *file_data; /* of a stored one, until the weights are released */
     struct value *next_stored;
 };
 
@@ -117,9 +122,9 @@ struct node {
     /* The rest is for graph/ and the executor. */
     struct use *uses;
     const void *state; /* from its operator's setup() */
+    const char *failure; /* why its shapes do not fit, in a subgraph that may never run */
     bool is_inferred;
     bool is_static; /* it can be prepared without a run */
-    bool is_ahead;  /* it runs before the request arrives */
     bool is_removed;
 };
 
@@ -148,6 +153,13 @@ struct model_metadata {
     struct model_metadata *next;
 };
 
+/* Zeroed, it is empty. */
+struct node_list {
+    struct node **items;
+    size_t count;
+    size_t capacity;
+};
+
 struct model {
     struct graph *graph;
     struct model_metadata *metadata; /* the last added comes first */
@@ -157,9 +169,10 @@ struct model {
 
     struct pool pool;
     struct pool weights; /* freed once the stored tensors have been copied out */
-    struct name_table *names;
+    struct value_table *names;
     const struct value *defined_twice;
-    struct node_stack *orphans; /* producers that lost a user, to be pruned */
+    struct node_list changed; /* to be inferred */
+    struct node_list orphans; /* to be removed if nothing uses them */
     size_t evaluated_bytes;
     bool out_of_memory;
 };

@@ -1,0 +1,16 @@
+runtime_sources += files(
+  'attributes.c',
+  'constants.c',
+  'fixed.c',
+  'graph.c',
+  'infer.c',
+  'link.c',
+  'merge.c',
+  'model.c',
+  'names.c',
+  'passes.c',
+  'pool.c',
+  'rewrite.c',
+  'sort.c',
+  'trial.c',
+)

@@ -1,4 +1,4 @@
-runtime_sources += files('op.c', 'table.c')
+runtime_sources += files('op.c', 'signature.c', 'table.c')
 
 subdir('control')
 subdir('dense')

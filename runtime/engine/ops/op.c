@@ -1,19 +1,5 @@
 #include "engine/ops/op.h"
 
-/* Kernels multiply the dimensions of empty tensors too, so those must not overflow either. */
-static bool count_elements(const ringside_shape *shape, size_t *count)
-{
-    size_t room = sizeof(int64_t);
-    *count = 1;
-    for (int i = 0; i < shape->rank; i++) {
-        int64_t size = shape->dims[i];
-        if (size < 0 || !checked_multiply(room, size ? (size_t)size : 1, &room))
-            return false;
-        *count *= (size_t)size;
-    }
-    return room <= PTRDIFF_MAX;
-}
-
 int op_output(struct op_prepare *prepare, size_t index, const ringside_shape *shape)
 {
     struct tensor *output = prepare->outputs[index];
@@ -22,12 +8,12 @@ int op_output(struct op_prepare *prepare, size_t index, const ringside_shape *sh
     if (shape->rank < 0 || shape->rank > RINGSIDE_MAX_RANK)
         return fail(prepare->error, -ENOTSUP, "output %zu would have rank %d; the limit is %d",
                     index, shape->rank, RINGSIDE_MAX_RANK);
-    size_t count;
-    if (!count_elements(shape, &count))
+    size_t bytes;
+    if (!shape_bytes(shape, output->type, &bytes))
         return fail(prepare->error, -EINVAL, "output %zu cannot have the shape %s", index,
                     shape_text(shape).text);
     output->shape = *shape;
-    output->count = count;
+    output->count = shape_product(shape, 0, shape->rank);
     return 0;
 }
 

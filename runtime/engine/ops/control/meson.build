@@ -1,1 +1,1 @@
-runtime_sources += files('family.c')
+runtime_sources += files('branch.c', 'family.c', 'loop.c')

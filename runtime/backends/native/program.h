@@ -1,0 +1,34 @@
+/* The native backend's own structs. An instance is a struct machine. */
+#pragma once
+
+#include "backends/native/native.h"
+#include "engine/exec/machine.h"
+
+struct native_program {
+    struct program base;
+    struct model *model;
+
+    enum planner planner;
+    bool share_storage;
+    bool works_ahead;
+    struct machine_options machine_options;
+
+    struct constant_table constants;
+    struct schedule schedule;
+    struct layout layout;
+    bool has_dynamic_shapes; /* in its signature or inside */
+    double tick_share;
+    uint64_t executables_made;
+};
+
+struct executable {
+    const struct native_program *program;
+    void *const *constants;
+    uint64_t serial; /* unlike an address, it is never used again */
+    bool has_dynamic_shapes;
+};
+
+int native_run(const struct executable *executable, struct instance *instance,
+               const struct run *run);
+int native_work_ahead(const struct executable *executable, struct instance *instance,
+                      const struct run *run, bool restart);

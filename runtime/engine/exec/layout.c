@@ -1,0 +1,125 @@
+#include "engine/exec/layout.h"
+
+#include "base/checked.h"
+
+#include <stdlib.h>
+
+void layout_entries_free(struct layout_entries *entries)
+{
+    free(entries->tensors);
+    free(entries->storages);
+    *entries = (struct layout_entries){0};
+}
+
+/* One of the two parts of the arena. `reserved` bytes are live throughout. */
+static int plan_part(const struct layout *layout, bool is_ahead, size_t reserved,
+                     struct layout_entries *entries, struct error *error)
+{
+    const struct schedule *schedule = layout->schedule;
+    entries->tensors = calloc(schedule->storage_count + 1, sizeof *entries->tensors);
+    entries->storages = calloc(schedule->storage_count + 1, sizeof *entries->storages);
+    if (!entries->tensors || !entries->storages)
+        return fail_memory(error);
+    if (reserved) {
+        entries->tensors[0] = (struct planned_tensor){0, schedule->time_count - 1, reserved, 0};
+        entries->storages[entries->count++] = NO_INDEX;
+    }
+    for (uint32_t i = 0; i < schedule->storage_count; i++) {
+        const struct storage *storage = &schedule->storages[i];
+        size_t bytes = atomic_load_explicit(&layout->maxima[i], memory_order_relaxed);
+        if (storage->kind != STORAGE_ARENA || storage->is_ahead != is_ahead || bytes == 0)
+            continue;
+        entries->tensors[entries->count] =
+            (struct planned_tensor){storage->first, storage->last, bytes, 0};
+        entries->storages[entries->count++] = i;
+    }
+    int status = plan_arena(layout->planner, entries->tensors, entries->count, TENSOR_ALIGNMENT,
+                            &entries->arena_bytes, error);
+    if (status == 0 && entries->arena_bytes > MOST_ARENA_BYTES)
+        return fail(error, -ENOMEM, "a run needs %zu bytes of working memory; the limit is %zu",
+                    entries->arena_bytes, MOST_ARENA_BYTES);
+    return status;
+}
+
+static int plan_both(const struct layout *layout, struct layout_entries *ahead,
+                     struct layout_entries *whole, struct error *error)
+{
+    *ahead = *whole = (struct layout_entries){0};
+    int status = plan_part(layout, true, 0, ahead, error);
+    return status < 0 ? status : plan_part(layout, false, ahead->arena_bytes, whole, error);
+}
+
+static void record(struct layout *layout, const struct layout_entries *entries, size_t base)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct planned_tensor *tensor = &entries->tensors[i];
+        if (entries->storages[i] != NO_INDEX)
+            layout->ranges[entries->storages[i]] =
+                (struct arena_range){base + tensor->offset, tensor->bytes};
+    }
+}
+
+int layout_replan(struct layout *layout, bool *changed, struct error *error)
+{
+    /* Acquires the maxima that layout_raise() released. */
+    *changed = atomic_exchange_explicit(&layout->has_grown, false, memory_order_acquire);
+    if (!*changed)
+        return 0;
+    struct layout_entries ahead, whole;
+    int status = plan_both(layout, &ahead, &whole, error);
+    if (status == 0) {
+        record(layout, &whole, 0);
+        record(layout, &ahead, ahead.count ? whole.tensors[0].offset : 0);
+        atomic_store_explicit(&layout->arena_bytes, whole.arena_bytes, memory_order_relaxed);
+    }
+    *changed = status == 0;
+    layout_entries_free(&ahead);
+    layout_entries_free(&whole);
+    return status;
+}
+
+int layout_describe(const struct layout *layout, struct layout_entries *entries,
+                    struct error *error)
+{
+    struct layout_entries ahead;
+    int status = plan_both(layout, &ahead, entries, error);
+    layout_entries_free(&ahead);
+    if (status < 0)
+        layout_entries_free(entries);
+    return status;
+}
+
+void layout_raise(struct layout *layout, uint32_t storage, size_t bytes)
+{
+    _Atomic size_t *maximum = &layout->maxima[storage];
+    size_t seen = atomic_load_explicit(maximum, memory_order_relaxed);
+    while (seen < bytes)
+        if (atomic_compare_exchange_weak_explicit(maximum, &seen, bytes, memory_order_relaxed,
+                                                  memory_order_relaxed)) {
+            atomic_store_explicit(&layout->has_grown, true, memory_order_release);
+            return;
+        }
+}
+
+int layout_create(struct layout *layout, const struct schedule *schedule, enum planner planner,
+                  struct error *error)
+{
+    *layout = (struct layout){
+        .schedule = schedule,
+        .planner = planner,
+        .ranges = calloc(schedule->storage_count + 1, sizeof *layout->ranges),
+        .maxima = calloc(schedule->storage_count + 1, sizeof *layout->maxima),
+    };
+    if (!layout->ranges || !layout->maxima)
+        return fail_memory(error);
+    for (uint32_t i = 0; i < schedule->storage_count; i++)
+        layout_raise(layout, i, schedule->storages[i].bytes);
+    bool changed;
+    return layout_replan(layout, &changed, error);
+}
+
+void layout_destroy(struct layout *layout)
+{
+    free(layout->ranges);
+    free(layout->maxima);
+}

@@ -1,0 +1,50 @@
+/* A schedule's current plan, and the largest sizes that runs have needed. */
+#pragma once
+
+#include "engine/exec/schedule.h"
+#include "engine/plan/planner.h"
+
+#include <stdatomic.h>
+
+/* Of an instance's arena, and of what one run holds beyond it. */
+#define MOST_ARENA_BYTES ((size_t)16 << 30)
+#define MOST_SPILLED_BYTES ((size_t)4 << 30)
+
+struct arena_range {
+    size_t offset;
+    size_t bytes;
+};
+
+/* Workers touch only the atomics; the rest belongs to whoever plans. */
+struct layout {
+    const struct schedule *schedule;
+    enum planner planner;
+    struct arena_range *ranges; /* by storage */
+    _Atomic size_t *maxima;     /* likewise */
+    _Atomic size_t arena_bytes;
+    _Atomic uint64_t overflows;
+    atomic_bool has_grown;
+};
+
+int layout_create(struct layout *layout, const struct schedule *schedule, enum planner planner,
+                  struct error *error);
+void layout_destroy(struct layout *layout);
+
+/* Any thread. */
+void layout_raise(struct layout *layout, uint32_t storage, size_t bytes);
+
+/* Plans again if a maximum grew. A failure leaves the plan as it was. */
+int layout_replan(struct layout *layout, bool *changed, struct error *error);
+
+/* What a plan was made from. The work ahead is interleaved with runs, so all that it needs counts
+ * as one tensor, which is always live and has NO_INDEX as its storage. */
+struct layout_entries {
+    struct planned_tensor *tensors;
+    uint32_t *storages;
+    size_t count;
+    size_t arena_bytes;
+};
+
+int layout_describe(const struct layout *layout, struct layout_entries *entries,
+                    struct error *error);
+void layout_entries_free(struct layout_entries *entries);

@@ -1,0 +1,9 @@
+runtime_sources += files(
+  'alias.c',
+  'frame.c',
+  'layout.c',
+  'lifetimes.c',
+  'machine.c',
+  'schedule.c',
+  'step.c',
+)

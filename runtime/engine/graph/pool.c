@@ -1,0 +1,65 @@
+#include "engine/graph/pool.h"
+
+#include "base/checked.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+
+#define BLOCK_BYTES ((size_t)64 << 10)
+#define SMALL_ALIGNMENT 16
+
+struct pool_block {
+    struct pool_block *next;
+};
+
+static size_t padding(const char *address, size_t alignment)
+{
+    return -(uintptr_t)address & (alignment - 1);
+}
+
+static char *add_block(struct pool *pool, size_t bytes)
+{
+    size_t total;
+    if (!checked_add(bytes, sizeof(struct pool_block) + TENSOR_ALIGNMENT, &total) ||
+        total > PTRDIFF_MAX)
+        return NULL;
+    struct pool_block *block = calloc(1, total);
+    if (!block)
+        return NULL;
+    block->next = pool->blocks;
+    pool->blocks = block;
+    char *start = (char *)(block + 1);
+    return start + padding(start, TENSOR_ALIGNMENT);
+}
+
+void *pool_allocate(struct pool *pool, size_t count, size_t size)
+{
+    size_t bytes;
+    if (!checked_multiply(count, size, &bytes))
+        return NULL;
+    if (bytes > BLOCK_BYTES / 8)
+        return add_block(pool, bytes);
+    size_t skip = padding(pool->next, bytes >= TENSOR_ALIGNMENT ? TENSOR_ALIGNMENT : SMALL_ALIGNMENT);
+    if (!pool->next || skip + bytes > pool->left) {
+        char *block = add_block(pool, BLOCK_BYTES);
+        if (!block)
+            return NULL;
+        pool->next = block;
+        pool->left = BLOCK_BYTES;
+        skip = 0;
+    }
+    char *memory = pool->next + skip;
+    pool->next = memory + bytes;
+    pool->left -= skip + bytes;
+    return memory;
+}
+
+void pool_free(struct pool *pool)
+{
+    while (pool->blocks) {
+        struct pool_block *block = pool->blocks;
+        pool->blocks = block->next;
+        free(block);
+    }
+    *pool = (struct pool){0};
+}

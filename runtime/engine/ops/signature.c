@@ -1,0 +1,123 @@
+#include "engine/ops/signature.h"
+
+#include <string.h>
+
+struct operand signature_operand(const char *signature, size_t index)
+{
+    const char *at = signature ? signature : "";
+    for (size_t position = 0; *at; position++) {
+        struct operand operand = {.letter = *at++};
+        for (; *at && *at != ' '; at++) {
+            operand.optional |= *at == '?';
+            operand.repeats |= *at == '*';
+            operand.decides_shapes |= *at == '!';
+            operand.unread |= *at == '_';
+        }
+        if (position == index || operand.repeats)
+            return operand;
+        at += *at == ' ';
+    }
+    return (struct operand){0};
+}
+
+size_t signature_slots(const char *signature, size_t count)
+{
+    size_t letters = signature && *signature;
+    for (const char *at = signature; at && *at; at++)
+        letters += *at == ' ';
+    return letters > count ? letters : count;
+}
+
+bool node_reads_input(const struct node *node, size_t index)
+{
+    return node_input(node, index) &&
+           (!node->op || !signature_operand(node->op->inputs, index).unread);
+}
+
+bool node_input_decides_shapes(const struct node *node, size_t index)
+{
+    return node_input(node, index) && signature_operand(node->op->inputs, index).decides_shapes;
+}
+
+bool node_writes_output(const struct node *node, size_t index)
+{
+    const struct value *output = node_output(node, index);
+    return output && (output->use_count || !signature_operand(node->op->outputs, index).optional);
+}
+
+/* What T and U stand for in one node. */
+struct bindings {
+    ringside_type t;
+    ringside_type u;
+};
+
+static ringside_type letter_type(char letter, const struct bindings *bindings)
+{
+    switch (letter) {
+    case 'T':
+        return bindings->t;
+    case 'U':
+        return bindings->u;
+    case 'L':
+        return RINGSIDE_INT64;
+    case 'N':
+        return RINGSIDE_INT32;
+    case 'F':
+        return RINGSIDE_FLOAT32;
+    case 'B':
+        return RINGSIDE_BOOL;
+    default:
+        return TYPE_UNKNOWN;
+    }
+}
+
+static int check_input(const struct node *node, size_t index, struct bindings *bindings,
+                       struct error *error)
+{
+    struct operand operand = signature_operand(node->op->inputs, index);
+    const struct value *input = node_input(node, index);
+    if (!input)
+        return operand.optional || !operand.letter
+                   ? 0
+                   : fail(error, -EINVAL, "input %zu is missing", index);
+    if (!operand.letter)
+        return fail(error, -EINVAL, "it takes no input %zu", index);
+
+    const char *type = ringside_type_name(input->type);
+    if (operand.letter == 'T' && !(node->op->types & TYPE_BIT(input->type)))
+        return fail(error, -ENOTSUP, "%s is not supported for input %zu", type, index);
+    if (operand.letter == 'I' && input->type != RINGSIDE_INT32 && input->type != RINGSIDE_INT64)
+        return fail(error, -EINVAL, "input %zu is %s; it must be int32 or int64", index, type);
+    if (operand.letter == 'T' && !bindings->t)
+        bindings->t = input->type;
+    if (operand.letter == 'U' && !bindings->u)
+        bindings->u = input->type;
+    ringside_type expected = letter_type(operand.letter, bindings);
+    if (expected && expected != input->type)
+        return fail(error, operand.letter == 'F' ? -ENOTSUP : -EINVAL,
+                    "input %zu is %s; it must be %s", index, type, ringside_type_name(expected));
+    return 0;
+}
+
+int signature_apply(struct node *node, struct error *error)
+{
+    const struct op *op = node->op;
+    struct bindings bindings = {0};
+    size_t inputs = signature_slots(op->inputs, node->input_count);
+    for (size_t i = 0; i < inputs; i++) {
+        int status = check_input(node, i, &bindings, error);
+        if (status < 0)
+            return status;
+    }
+    size_t outputs = signature_slots(op->outputs, node->output_count);
+    for (size_t i = 0; i < outputs; i++) {
+        struct operand operand = signature_operand(op->outputs, i);
+        if (!operand.letter)
+            return fail(error, -ENOTSUP, "output %zu is not supported", i);
+        if (i < node->output_count)
+            node->outputs[i]->type = letter_type(operand.letter, &bindings);
+        else if (!operand.optional)
+            return fail(error, -EINVAL, "output %zu is missing", i);
+    }
+    return 0;
+}
