@@ -37,7 +37,14 @@ static int read_options(struct native_program *program, const struct model_optio
     return 0;
 }
 
-static int read_model(const struct model_source *source, struct model *model, struct error *error)
+static ringside_type tree_input_type(const struct model_options *options)
+{
+    const char *name = model_option(options, "input-type", 0);
+    return name && strcmp(name, "float32") == 0 ? RINGSIDE_FLOAT32 : RINGSIDE_FLOAT64;
+}
+
+static int read_model(const struct model_source *source, const struct model_options *options,
+                      struct model *model, struct error *error)
 {
     enum file_format format;
     int status = format_detect(source->contents, &format, error);
@@ -46,13 +53,12 @@ static int read_model(const struct model_source *source, struct model *model, st
     if (format == FORMAT_ONNX)
         status = onnx_read(source, model, error);
     else if (format == FORMAT_LIGHTGBM)
-        status = lightgbm_read(source, model, error);
+        status = lightgbm_read(source, tree_input_type(options), model, error);
     else
-        return fail(error,
-                    format == FORMAT_TORCH_PACKAGE || format == FORMAT_SHARED_LIBRARY ? -ENOTSUP
-                                                                                      : -EINVAL,
-                    "this is %s; the native backend runs ONNX and LightGBM models",
-                    format_name(format));
+        return fail(
+            error,
+            format == FORMAT_TORCH_PACKAGE || format == FORMAT_SHARED_LIBRARY ? -ENOTSUP : -EINVAL,
+            "this is %s; the native backend runs ONNX and LightGBM models", format_name(format));
     return status < 0 ? status : model_link(model, error);
 }
 
@@ -95,7 +101,7 @@ static int describe_signature(struct native_program *program, struct error *erro
 
     for (size_t i = 0; i < graph->input_count; i++) {
         inputs[i] = describe_value(graph->inputs[i]->name, graph->inputs[i]);
-        time_axes[i] = find_time_axis(graph->inputs[i]);
+        time_axes[i] = NO_TIME_AXIS;
     }
     for (size_t i = 0; i < output_count; i++) {
         outputs[i] = describe_value(graph->outputs[i].name, graph->result->inputs[i]);
@@ -144,7 +150,7 @@ static int native_load(const struct model_source *source, const struct model_opt
     program->model = model_create();
     status = program->model ? read_options(program, options, error) : fail_memory(error);
     if (status == 0)
-        status = read_model(source, program->model, error);
+        status = read_model(source, options, program->model, error);
     if (status == 0)
         status = infer_and_simplify(program->model, error);
     if (status == 0)
@@ -156,34 +162,15 @@ static int native_load(const struct model_source *source, const struct model_opt
     return status;
 }
 
-static int split_work_ahead(struct native_program *program, const struct carry *carry,
-                            struct error *error)
-{
-    struct model *model = program->model;
-    program->tick_share = 1;
-    if (!program->works_ahead || carry->count == 0)
-        return 0;
-    struct known_input *known = model_allocate(model, carry->count, sizeof *known);
-    if (!known)
-        return fail_memory(error);
-    for (size_t i = 0; i < carry->count; i++) {
-        const struct carried_input *item = &carry->items[i];
-        known[i] = (struct known_input){model->graph->inputs[item->input],
-                                        item->is_window ? item->axis : NO_TIME_AXIS};
-    }
-    return model_work_ahead(model, known, carry->count, &program->tick_share, error);
-}
-
 static int lower(struct native_program *program, const struct carry *carry, struct error *error)
 {
     struct model *model = program->model;
     for (size_t i = 0; i < carry->count; i++)
         model->graph->inputs[carry->items[i].input]->shape = carry->items[i].shape;
+    program->tick_share = 1;
     int status = infer_and_simplify(model, error);
     for (enum rewrite_stage stage = 0; stage <= STAGE_FINISH && status == 0; stage++) {
         status = model_rewrite(model, stage, error);
-        if (status == 0 && stage == STAGE_SIMPLIFY)
-            status = split_work_ahead(program, carry, error);
     }
     return status;
 }

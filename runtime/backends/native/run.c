@@ -89,7 +89,8 @@ static bool offer_outputs(struct machine *machine, const struct run *run)
     for (size_t i = 0; i < result->input_count; i++) {
         const struct storage *storage = schedule_storage(schedule, result->inputs[i]);
         struct run_tensor *output = &run->outputs[i];
-        machine->rooms[storage - schedule->storages] = (struct room){output->data, output->capacity};
+        machine->rooms[storage - schedule->storages] =
+            (struct room){output->data, output->capacity};
         if (!storage->is_dynamic && storage->bytes > output->capacity) {
             output->shape = tensors[i]->shape;
             fits = false;

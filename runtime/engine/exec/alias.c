@@ -24,8 +24,8 @@ static void add_tensor(struct schedule *schedule, const struct value *value, uin
                        size_t offset)
 {
     uint32_t index = schedule->tensor_count++;
-    schedule->tensors[index] = (struct scheduled_tensor){
-        value, storage, schedule->storages[storage].first_member, offset};
+    schedule->tensors[index] =
+        (struct scheduled_tensor){value, storage, schedule->storages[storage].first_member, offset};
     schedule->storages[storage].first_member = index;
     schedule->tensor_indices[value->id] = index;
 }
@@ -226,7 +226,8 @@ static int copy_returned_inputs(const struct assigner *assigner, struct graph *g
 {
     int status = 0;
     for (size_t i = 0; i < graph->result->input_count && status == 0; i++) {
-        const struct storage *storage = schedule_storage(assigner->schedule, graph->result->inputs[i]);
+        const struct storage *storage =
+            schedule_storage(assigner->schedule, graph->result->inputs[i]);
         if (storage->owner->kind == VALUE_INPUT && storage->owner->graph == graph)
             status = assign_copy(assigner, graph->result, i, error);
     }

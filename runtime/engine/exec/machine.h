@@ -19,7 +19,8 @@ struct step {
     const struct scheduled_node *scheduled;
     size_t *view_offsets;
 
-    /* Remembered outputs; or the shapes that were last prepared and the values that decided them. */
+    /* Remembered outputs; or the shapes that were last prepared and the values that decided them.
+     */
     void *memo;
 };
 

@@ -36,9 +36,9 @@ int step_prepare(struct step *step, size_t *scratch_bytes)
     };
     int status = node->op->prepare(&prepare);
     *scratch_bytes = prepare.scratch_bytes;
-    bool is_idle = step->scheduled->shares_input ||
-                   (step->scheduled->kind != STEP_CONTROL &&
-                    outputs_are_empty(prepare.outputs, prepare.output_count));
+    bool is_idle =
+        step->scheduled->shares_input || (step->scheduled->kind != STEP_CONTROL &&
+                                          outputs_are_empty(prepare.outputs, prepare.output_count));
     if (is_idle)
         step->kernel = NULL;
     else
@@ -110,7 +110,8 @@ static int prepare_again(struct step *step)
     bool in_memo = fits_in_memo(step);
     status = place_outputs(step, in_memo);
     if (status == 0 && step->kernel)
-        status = frame_reserve(step, step->scheduled->scratch, scratch_bytes, 0, &step->call.scratch);
+        status =
+            frame_reserve(step, step->scheduled->scratch, scratch_bytes, 0, &step->call.scratch);
     if (status == 0 && step->kernel && in_memo) {
         status = step->kernel(&step->call);
         step->kernel = NULL;
@@ -215,7 +216,8 @@ int call_set_shape(const struct op_call *call, struct tensor *tensor, const ring
         return 0;
     size_t bytes;
     if (!shape_bytes(shape, tensor->type, &bytes))
-        return fail(call->error, -EINVAL, "no tensor can have the shape %s", shape_text(shape).text);
+        return fail(call->error, -EINVAL, "no tensor can have the shape %s",
+                    shape_text(shape).text);
     int status = check_inferred(call, tensor, shape);
     if (status < 0)
         return status;

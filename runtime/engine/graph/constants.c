@@ -41,8 +41,8 @@ static void add_entry(struct model *model, struct constant_table *table, struct 
 {
     size_t index = table->count++;
     table->indices[value->id] = index;
-    table->items[index] = (struct model_constant){value, unique_name(model, value, index),
-                                                  is_read_by_runs(value)};
+    table->items[index] =
+        (struct model_constant){value, unique_name(model, value, index), is_read_by_runs(value)};
 }
 
 static int list_fold(struct node *node, void *list, struct error *error)

@@ -4,8 +4,9 @@
 #include "engine/graph/rewrite.h"
 
 /* `each` goes over the attributes of `node` that are subgraphs. */
-#define FOR_EACH_SUBGRAPH(each, node) \
-    for (const struct attribute *(each) = next_subgraph((node)->attributes); (each); (each) = next_subgraph((each)->next))
+#define FOR_EACH_SUBGRAPH(each, node)                                                              \
+    for (const struct attribute *(each) = next_subgraph((node)->attributes); (each);               \
+         (each) = next_subgraph((each)->next))
 
 static inline const struct attribute *next_subgraph(const struct attribute *attribute)
 {

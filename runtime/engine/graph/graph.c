@@ -223,7 +223,7 @@ static int walk_older(struct graph *graph, size_t id_limit, node_visitor *visit,
         if (node->is_removed || node->id >= id_limit)
             continue;
         int status = visit(node, context, error);
-        FOR_EACH_SUBGRAPH(subgraph, node)
+        FOR_EACH_SUBGRAPH (subgraph, node)
             if (status >= 0 && !node->is_removed)
                 status = walk_older(subgraph->graph, id_limit, visit, context, error);
         if (graph->model->out_of_memory)

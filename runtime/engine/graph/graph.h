@@ -121,7 +121,7 @@ struct node {
 
     /* The rest is for graph/ and the executor. */
     struct use *uses;
-    const void *state; /* from its operator's setup() */
+    const void *state;   /* from its operator's setup() */
     const char *failure; /* why its shapes do not fit, in a subgraph that may never run */
     bool is_inferred;
     bool is_static; /* it can be prepared without a run */

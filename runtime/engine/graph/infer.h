@@ -4,7 +4,8 @@
 
 #include "engine/graph/graph.h"
 
-/* From the types and shapes of the graph's inputs. Control operators call it for their subgraphs. */
+/* From the types and shapes of the graph's inputs. Control operators call it for their subgraphs.
+ */
 int graph_infer(struct graph *graph, struct error *error);
 
 /* The nodes that were inserted or given other attributes since the last time. */

@@ -82,7 +82,7 @@ static int link_node(struct node *node, void *unsupported, struct error *error)
     if (!node->op)
         note_unsupported(unsupported, node);
     int status = resolve_inputs(node, error);
-    FOR_EACH_SUBGRAPH(subgraph, node) {
+    FOR_EACH_SUBGRAPH (subgraph, node) {
         if (status == 0 && node->op && !(node->op->flags & OP_CONTROL))
             status = fail(error, -EINVAL, "%s takes no subgraph", node_text(node).text);
         if (status == 0)

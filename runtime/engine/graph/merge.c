@@ -50,8 +50,9 @@ static struct value *original_constant(struct merger *merger, struct value *valu
 /* Those that are one run of bytes; 0 for the others. */
 static size_t attribute_bytes(const struct attribute *attribute)
 {
-    static const size_t sizes[] = {
-        [ATTRIBUTE_INTS] = sizeof(int64_t), [ATTRIBUTE_FLOATS] = sizeof(float), [ATTRIBUTE_BYTES] = 1};
+    static const size_t sizes[] = {[ATTRIBUTE_INTS] = sizeof(int64_t),
+                                   [ATTRIBUTE_FLOATS] = sizeof(float),
+                                   [ATTRIBUTE_BYTES] = 1};
     return attribute->count * sizes[attribute->kind];
 }
 

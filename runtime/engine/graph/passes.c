@@ -14,7 +14,7 @@ static void inline_branch(struct node *node, struct graph *branch)
         node_attach(inner, node);
         for (size_t i = 0; i < inner->output_count; i++)
             inner->outputs[i]->graph = node->graph;
-        FOR_EACH_SUBGRAPH(subgraph, inner)
+        FOR_EACH_SUBGRAPH (subgraph, inner)
             subgraph->graph->parent = node->graph;
     }
     for (size_t i = 0; i < node->output_count; i++)
@@ -51,7 +51,7 @@ static void simplify_node(struct node *node)
     } else if (does_nothing(node)) {
         value_replace(node->outputs[0], node->inputs[0]);
     } else {
-        FOR_EACH_SUBGRAPH(subgraph, node)
+        FOR_EACH_SUBGRAPH (subgraph, node)
             simplify_graph(subgraph->graph);
     }
 }

@@ -39,7 +39,8 @@ void *pool_allocate(struct pool *pool, size_t count, size_t size)
         return NULL;
     if (bytes > BLOCK_BYTES / 8)
         return add_block(pool, bytes);
-    size_t skip = padding(pool->next, bytes >= TENSOR_ALIGNMENT ? TENSOR_ALIGNMENT : SMALL_ALIGNMENT);
+    size_t skip =
+        padding(pool->next, bytes >= TENSOR_ALIGNMENT ? TENSOR_ALIGNMENT : SMALL_ALIGNMENT);
     if (!pool->next || skip + bytes > pool->left) {
         char *block = add_block(pool, BLOCK_BYTES);
         if (!block)

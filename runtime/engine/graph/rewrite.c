@@ -131,7 +131,7 @@ static void release_inputs(struct node *node)
     node->is_removed = true;
     for (size_t i = 0; i < node->input_count; i++)
         node_set_input(node, i, NULL);
-    FOR_EACH_SUBGRAPH(subgraph, node) {
+    FOR_EACH_SUBGRAPH (subgraph, node) {
         release_inputs(subgraph->graph->result);
         for (struct node *inner = subgraph->graph->first; inner; inner = inner->next)
             release_inputs(inner);

@@ -70,7 +70,7 @@ static int sort_graph(struct graph *graph, struct sort_state *states, struct err
         if (states[node->id].waiting)
             return fail(error, -EINVAL, "the graph has a cycle through %s",
                         node_text(node_on_cycle(node, states)).text);
-        FOR_EACH_SUBGRAPH(subgraph, node)
+        FOR_EACH_SUBGRAPH (subgraph, node)
             if (status == 0)
                 status = sort_graph(subgraph->graph, states, error);
     }

@@ -85,7 +85,7 @@ enum op_flags {
     OP_BROADCASTS = 1 << 1,  /* output 0 has the broadcast shape of all inputs: likewise */
     OP_VIEW = 1 << 2,        /* output 0 is always all of input 0, whatever the shapes */
     OP_CONTROL = 1 << 3,     /* it runs subgraphs: see ops/control */
-    OP_PINNED = 1 << 4, /* it is never folded, merged or removed as a no-op */
+    OP_PINNED = 1 << 4,      /* it is never folded, merged or removed as a no-op */
 };
 
 struct op {

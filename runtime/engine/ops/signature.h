@@ -23,5 +23,6 @@ bool node_input_decides_shapes(const struct node *node, size_t index);
 /* Whether a run has to produce that output. */
 bool node_writes_output(const struct node *node, size_t index);
 
-/* Checks the counts and the inputs' types, and sets the outputs' types where a letter gives them. */
+/* Checks the counts and the inputs' types, and sets the outputs' types where a letter gives them.
+ */
 int signature_apply(struct node *node, struct error *error);

@@ -26,7 +26,8 @@ static int if_infer(struct node *node, struct error *error)
     struct graph *taken = branch_always_taken(node);
     struct graph *branches[2];
     for (size_t i = 0; i < 2; i++) {
-        int status = find_subgraph(node, branch_names[i], 0, node->output_count, &branches[i], error);
+        int status =
+            find_subgraph(node, branch_names[i], 0, node->output_count, &branches[i], error);
         if (status < 0)
             return status;
         if (taken && taken != branches[i])
@@ -72,8 +73,14 @@ static int if_prepare(struct op_prepare *prepare)
 }
 
 const struct op branch_ops[] = {
-    {.name = "If", .since = 1, .inputs = "B", .outputs = "A*", .types = TYPES_ALL,
-     .flags = OP_CONTROL, .params_size = sizeof(struct if_params), .infer = if_infer,
+    {.name = "If",
+     .since = 1,
+     .inputs = "B",
+     .outputs = "A*",
+     .types = TYPES_ALL,
+     .flags = OP_CONTROL,
+     .params_size = sizeof(struct if_params),
+     .infer = if_infer,
      .prepare = if_prepare},
     {0},
 };

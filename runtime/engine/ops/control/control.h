@@ -3,7 +3,8 @@
 
 #include "engine/ops/op.h"
 
-/* For an inferred If whose condition is fixed; else NULL. The other branch has not been inferred. */
+/* For an inferred If whose condition is fixed; else NULL. The other branch has not been inferred.
+ */
 struct graph *branch_always_taken(const struct node *node);
 
 /* Within the family. */

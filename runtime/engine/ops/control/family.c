@@ -50,11 +50,22 @@ static int ahead_prepare(struct op_prepare *prepare)
 
 static const struct op marker_ops[] = {
     /* Its output has memory of its own. */
-    {.name = "Copy", .domain = DOMAIN_INTERNAL, .inputs = "T", .outputs = "T", .types = TYPES_ALL,
-     .flags = OP_KEEPS_SHAPE | OP_PINNED, .params_size = sizeof(size_t), .prepare = copy_prepare},
+    {.name = "Copy",
+     .domain = DOMAIN_INTERNAL,
+     .inputs = "T",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .flags = OP_KEEPS_SHAPE | OP_PINNED,
+     .params_size = sizeof(size_t),
+     .prepare = copy_prepare},
     /* What its input comes from runs before the request arrives. No rewrite reaches across it. */
-    {.name = "Ahead", .domain = DOMAIN_INTERNAL, .inputs = "T", .outputs = "T", .types = TYPES_ALL,
-     .flags = OP_KEEPS_SHAPE | OP_PINNED, .prepare = ahead_prepare},
+    {.name = "Ahead",
+     .domain = DOMAIN_INTERNAL,
+     .inputs = "T",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .flags = OP_KEEPS_SHAPE | OP_PINNED,
+     .prepare = ahead_prepare},
     {0},
 };
 

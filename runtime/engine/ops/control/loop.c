@@ -49,7 +49,8 @@ static int find_input_axis(const struct node *node, size_t index, const ringside
                            struct scan_axis *scan, ringside_shape *slice, struct error *error)
 {
     scan->is_reversed = list_item(node, "scan_input_directions", index) != 0;
-    int status = op_axis(list_item(node, "scan_input_axes", index), whole->rank, &scan->axis, error);
+    int status =
+        op_axis(list_item(node, "scan_input_axes", index), whole->rank, &scan->axis, error);
     if (status < 0)
         return status;
     slice->rank = whole->rank - 1;
@@ -168,7 +169,8 @@ static int scan_infer(struct node *node, struct error *error)
         slice->shape = SHAPE_UNKNOWN;
         if (whole->shape.rank < 0)
             continue;
-        status = find_input_axis(node, i - loop.carried, &whole->shape, &scan, &slice->shape, error);
+        status =
+            find_input_axis(node, i - loop.carried, &whole->shape, &scan, &slice->shape, error);
         if (status == 0 && length < 0)
             length = whole->shape.dims[scan.axis];
     }
@@ -220,8 +222,8 @@ static int stack_nothing(const struct op_call *call, const struct loop *loop, si
         slice.dims[i] = slice.dims[i] < 0 ? 0 : slice.dims[i];
     struct scan_axis scan;
     ringside_shape whole;
-    int status = find_output_axis(call_step(call)->scheduled->node, index - loop->carried, &slice, 0,
-                                  &scan, &whole, call->error);
+    int status = find_output_axis(call_step(call)->scheduled->node, index - loop->carried, &slice,
+                                  0, &scan, &whole, call->error);
     return status < 0 ? status : resize(call, call->outputs[index], &whole);
 }
 
@@ -238,7 +240,8 @@ static int append_slice(const struct op_call *call, size_t index, const struct t
     struct tensor *output = call->outputs[index];
     struct scan_axis scan;
     ringside_shape whole;
-    int64_t length = output->shape.rank > 0 && output->shape.dims[0] > 0 ? output->shape.dims[0] : 0;
+    int64_t length =
+        output->shape.rank > 0 && output->shape.dims[0] > 0 ? output->shape.dims[0] : 0;
     int status = find_output_axis(call_step(call)->scheduled->node, 0, &slice->shape, length, &scan,
                                   &whole, call->error);
     if (status == 0 && position > 0 && !shape_equal(&whole, &output->shape))
@@ -320,7 +323,8 @@ static int take_slices(const struct op_call *call, const struct loop *loop, cons
         const struct tensor *whole = call->inputs[i];
         struct scan_axis scan;
         ringside_shape slice;
-        int status = find_input_axis(node, i - loop->carried, &whole->shape, &scan, &slice, call->error);
+        int status =
+            find_input_axis(node, i - loop->carried, &whole->shape, &scan, &slice, call->error);
         if (status == 0 && position < 0)
             status = resize(call, body->inputs[i], &slice);
         if (status < 0)
@@ -379,11 +383,23 @@ static int loop_prepare(struct op_prepare *prepare)
 }
 
 const struct op loop_ops[] = {
-    {.name = "Loop", .since = 1, .inputs = "L? B? A?*", .outputs = "A*", .types = TYPES_ALL,
-     .flags = OP_CONTROL, .params_size = sizeof(struct loop), .infer = loop_infer,
+    {.name = "Loop",
+     .since = 1,
+     .inputs = "L? B? A?*",
+     .outputs = "A*",
+     .types = TYPES_ALL,
+     .flags = OP_CONTROL,
+     .params_size = sizeof(struct loop),
+     .infer = loop_infer,
      .prepare = loop_prepare},
-    {.name = "Scan", .since = 9, .inputs = "A*", .outputs = "A*", .types = TYPES_ALL,
-     .flags = OP_CONTROL, .params_size = sizeof(struct loop), .infer = scan_infer,
+    {.name = "Scan",
+     .since = 9,
+     .inputs = "A*",
+     .outputs = "A*",
+     .types = TYPES_ALL,
+     .flags = OP_CONTROL,
+     .params_size = sizeof(struct loop),
+     .infer = scan_infer,
      .prepare = loop_prepare},
     {0},
 };
