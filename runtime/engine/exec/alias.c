@@ -123,7 +123,7 @@ static void share_input(struct schedule *schedule, const struct node *node, cons
 static void add_scratch(struct schedule *schedule, struct scheduled_node *step, size_t bytes)
 {
     step->scratch = add_storage(schedule, (struct storage){.is_dynamic = step->kind != STEP_STATIC,
-                                                           .is_ahead = step->is_ahead,
+                                                           .is_ahead = step->node->is_ahead,
                                                            .bytes = bytes,
                                                            .node = step->node});
 }
@@ -189,7 +189,7 @@ static int assign_node(const struct assigner *assigner, struct node *node, struc
         if (has_tensor(schedule, node->outputs[i]) || !node_writes_output(node, i))
             continue;
         struct storage *storage = add_owner(schedule, node->outputs[i], STORAGE_ARENA, 0);
-        storage->is_ahead = step->is_ahead;
+        storage->is_ahead = step->node->is_ahead;
         if (step->kind == STEP_REMEMBERED) {
             storage->is_dynamic = true;
             storage->bytes = 0;
@@ -255,10 +255,10 @@ static int assign_graph(const struct assigner *assigner, struct graph *graph, st
 }
 
 /* Nothing reads an output back, so only a value that has no other use can be written there. */
-static bool can_be_output(const struct schedule *schedule, const struct value *value)
+static bool can_be_output(const struct value *value)
 {
     return value->producer && !value->is_constant && value->use_count == 1 &&
-           !schedule->nodes[value->producer->id].is_ahead;
+           !value->producer->is_ahead;
 }
 
 static bool is_whole_view(const struct node *node)
@@ -279,26 +279,26 @@ static bool is_whole_view(const struct node *node)
 static int place_outputs(const struct assigner *assigner, struct node *result, struct error *error)
 {
     for (size_t i = 0; i < result->input_count; i++) {
-        if (!can_be_output(assigner->schedule, result->inputs[i]) && !insert_copy(result, i, error))
+        if (!can_be_output(result->inputs[i]) && !insert_copy(result, i, error))
             return -ENOMEM;
         const struct value *value = result->inputs[i];
         while (assigner->share && is_whole_view(value->producer) &&
-               can_be_output(assigner->schedule, value->producer->inputs[0]))
+               can_be_output(value->producer->inputs[0]))
             value = value->producer->inputs[0];
         add_owner(assigner->schedule, value, STORAGE_OUTPUT, i);
     }
     return 0;
 }
 
-static void mark_ahead(struct schedule *schedule, const struct graph *graph)
+static void mark_ahead(const struct graph *graph)
 {
-    for (const struct node *node = graph->last; node; node = node->previous) {
-        if (!schedule->nodes[node->id].is_ahead && !node_is(node, "Ahead"))
+    for (struct node *node = graph->last; node; node = node->previous) {
+        if (!node->is_ahead && !node_is(node, "Ahead"))
             continue;
-        schedule->nodes[node->id].is_ahead = true;
+        node->is_ahead = true;
         for (size_t i = 0; i < node->input_count; i++)
             if (node_reads_input(node, i) && node->inputs[i]->producer)
-                schedule->nodes[node->inputs[i]->producer->id].is_ahead = true;
+                node->inputs[i]->producer->is_ahead = true;
     }
 }
 
@@ -362,7 +362,7 @@ int schedule_assign_storage(struct model *model, const struct constant_table *co
     if (status < 0)
         return status;
     struct assigner assigner = {schedule, constants, share};
-    mark_ahead(schedule, model->graph);
+    mark_ahead(model->graph);
     status = place_outputs(&assigner, model->graph->result, error);
     return status < 0 ? status : assign_graph(&assigner, model->graph, error);
 }

@@ -28,7 +28,7 @@ static void note_read(struct schedule *schedule, struct node *reader, const stru
     if (reader == reader->graph->result)
         reader = reader->graph->owner;
     const struct scheduled_node *step = &schedule->nodes[reader->id];
-    if (storage->is_ahead && !step->is_ahead)
+    if (storage->is_ahead && !step->node->is_ahead)
         storage->kind = STORAGE_AHEAD;
     if (step->end > storage->last)
         storage->last = step->end;

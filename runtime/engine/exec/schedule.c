@@ -8,7 +8,7 @@ static void fill_block(struct schedule *schedule, struct block *block, bool is_a
     block->first = schedule->step_count;
     for (const struct node *node = block->graph->first; node; node = node->next) {
         struct scheduled_node *step = &schedule->nodes[node->id];
-        if (step->kind == STEP_NONE || step->is_ahead != is_ahead)
+        if (step->kind == STEP_NONE || step->node->is_ahead != is_ahead)
             continue;
         schedule->steps[schedule->step_count++] = step;
         schedule->is_dynamic |= step->kind != STEP_STATIC;

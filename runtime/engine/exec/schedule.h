@@ -52,7 +52,6 @@ enum step_kind {
 struct scheduled_node {
     const struct node *node;
     enum step_kind kind;
-    bool is_ahead;
     bool shares_input; /* a view with dynamic shapes: there is only the shape to compute */
     uint32_t in_place;
     uint32_t deciding; /* a bit for each input whose values a STEP_VALUED has to watch */

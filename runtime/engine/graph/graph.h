@@ -125,6 +125,7 @@ struct node {
     const char *failure; /* why its shapes do not fit, in a subgraph that may never run */
     bool is_inferred;
     bool is_static; /* it can be prepared without a run */
+    bool is_ahead;  /* it runs before the request arrives; known once it is scheduled */
     bool is_removed;
 };
 
