@@ -2,7 +2,7 @@
 #include "engine/exec/schedule.h"
 #include "engine/graph/edit.h"
 #include "engine/graph/infer.h"
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 #include "engine/ops/signature.h"
 
 #include <string.h>
@@ -132,22 +132,22 @@ static int assign_static(const struct assigner *assigner, struct scheduled_node 
                          struct error *error)
 {
     const struct node *node = step->node;
-    struct trial trial;
-    int status = trial_prepare(&trial, node, false, error);
+    struct solo solo;
+    int status = solo_prepare(&solo, node, false, error);
     if (status < 0)
         return fail_within(error, status, "%s", node_text(node).text);
-    if (!trial.prepare.run && node_input(node, 0) && can_share(assigner, node) &&
-        !outputs_are_empty(trial.prepare.outputs, node->output_count)) {
-        share_input(assigner->schedule, node, trial.prepare.view_offsets);
+    if (!solo.prepare.run && node_input(node, 0) && can_share(assigner, node) &&
+        !outputs_are_empty(solo.prepare.outputs, node->output_count)) {
+        share_input(assigner->schedule, node, solo.prepare.view_offsets);
         step->kind = STEP_NONE;
     } else if (can_remember(assigner->schedule, node)) {
         step->kind = STEP_REMEMBERED;
     } else {
-        step->in_place = trial.prepare.in_place;
-        if (trial.prepare.scratch_bytes)
-            add_scratch(assigner->schedule, step, trial.prepare.scratch_bytes);
+        step->in_place = solo.prepare.in_place;
+        if (solo.prepare.scratch_bytes)
+            add_scratch(assigner->schedule, step, solo.prepare.scratch_bytes);
     }
-    trial_free(&trial);
+    solo_free(&solo);
     return 0;
 }
 
@@ -266,13 +266,13 @@ static bool is_whole_view(const struct node *node)
     const struct value *input = node_input(node, 0);
     if (!input || value_is_static(input) != value_is_static(node->outputs[0]))
         return false;
-    struct trial trial;
+    struct solo solo;
     if (!node->is_static || node->output_count != 1 || value_bytes(input) == 0 ||
         value_bytes(input) != value_bytes(node->outputs[0]) ||
-        trial_prepare(&trial, node, false, NULL) < 0)
+        solo_prepare(&solo, node, false, NULL) < 0)
         return !node->is_static && is_always_view(node);
-    bool is_view = !trial.prepare.run;
-    trial_free(&trial);
+    bool is_view = !solo.prepare.run;
+    solo_free(&solo);
     return is_view;
 }
 

@@ -1,6 +1,6 @@
 /* Steps whose shapes are not known until the run. */
 #include "engine/exec/machine.h"
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 
 #include <string.h>
 

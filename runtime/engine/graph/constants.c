@@ -2,7 +2,7 @@
 
 #include "engine/graph/edit.h"
 #include "engine/graph/names.h"
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 #include "engine/ops/signature.h"
 
 #include <stdio.h>
@@ -135,24 +135,24 @@ static void release_if_done(const struct folder *folder, const struct value *val
 
 static int fold_node(const struct folder *folder, const struct node *node, struct error *error)
 {
-    struct trial trial;
-    int status = trial_prepare(&trial, node, false, error);
+    struct solo solo;
+    int status = solo_prepare(&solo, node, false, error);
     if (status < 0)
         return status;
     for (size_t i = 0; i < node->input_count; i++)
         if (node_reads_input(node, i) && !node->inputs[i]->data)
-            trial.inputs[i].data = address_of(folder, node->inputs[i]);
+            solo.inputs[i].data = address_of(folder, node->inputs[i]);
     for (size_t i = 0; i < node->output_count && status == 0; i++) {
         const struct value *output = node->outputs[i];
         if (folder->table->indices[output->id] == NO_CONSTANT &&
             posix_memalign(&folder->temporaries[output->id].memory, TENSOR_ALIGNMENT,
                            value_bytes(output)) != 0)
             status = fail_memory(error);
-        trial.outputs[i].data = address_of(folder, output);
+        solo.outputs[i].data = address_of(folder, output);
     }
     if (status == 0)
-        status = trial_run(&trial);
-    trial_free(&trial);
+        status = solo_run(&solo);
+    solo_free(&solo);
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             release_if_done(folder, node->inputs[i], 1);

@@ -2,7 +2,7 @@
 
 #include "base/convert.h"
 #include "engine/graph/edit.h"
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 #include "engine/ops/signature.h"
 
 #include <stdlib.h>
@@ -34,22 +34,22 @@ static bool fix_stored(struct value *value)
 /* `first_input`, unless NULL, stands in for the data of input 0. Gives the outputs their data. */
 static bool evaluate(struct node *node, void *first_input)
 {
-    struct trial trial;
-    if (trial_prepare(&trial, node, true, NULL) < 0)
+    struct solo solo;
+    if (solo_prepare(&solo, node, true, NULL) < 0)
         return false;
     if (first_input)
-        trial.inputs[0].data = first_input;
+        solo.inputs[0].data = first_input;
     bool done = true;
     for (size_t i = 0; done && i < node->output_count; i++) {
-        trial.outputs[i].data = keep(node->graph->model, tensor_bytes(&trial.outputs[i]));
-        done = trial.outputs[i].data != NULL;
+        solo.outputs[i].data = keep(node->graph->model, tensor_bytes(&solo.outputs[i]));
+        done = solo.outputs[i].data != NULL;
     }
-    done = done && trial_run(&trial) == 0;
+    done = done && solo_run(&solo) == 0;
     for (size_t i = 0; done && i < node->output_count; i++) {
-        node->outputs[i]->data = trial.outputs[i].data;
+        node->outputs[i]->data = solo.outputs[i].data;
         node->outputs[i]->weights = WEIGHTS_NONE;
     }
-    trial_free(&trial);
+    solo_free(&solo);
     return done;
 }
 

@@ -2,7 +2,7 @@
 
 #include "engine/graph/edit.h"
 #include "engine/graph/fixed.h"
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 #include "engine/ops/signature.h"
 
 /* A node that blows its inputs up to more than this is left to the runs. */
@@ -62,13 +62,13 @@ static bool can_prepare(struct node *node)
 
 static int prepare_shapes(struct node *node, struct error *error)
 {
-    struct trial trial;
-    int status = trial_prepare(&trial, node, true, error);
+    struct solo solo;
+    int status = solo_prepare(&solo, node, true, error);
     if (status < 0)
         return status;
     for (size_t i = 0; i < node->output_count; i++)
-        node->outputs[i]->shape = trial.outputs[i].shape;
-    trial_free(&trial);
+        node->outputs[i]->shape = solo.outputs[i].shape;
+    solo_free(&solo);
     node->is_static = true;
     return 0;
 }

@@ -12,5 +12,5 @@ runtime_sources += files(
   'pool.c',
   'rewrite.c',
   'sort.c',
-  'trial.c',
+  'solo.c',
 )

@@ -1,4 +1,4 @@
-#include "engine/graph/trial.h"
+#include "engine/graph/solo.h"
 
 #include "engine/graph/rewrite.h"
 #include "engine/ops/signature.h"
@@ -13,8 +13,7 @@ static void *take(char **next, size_t bytes)
     return part;
 }
 
-int trial_prepare(struct trial *trial, const struct node *node, bool all_outputs,
-                  struct error *error)
+int solo_prepare(struct solo *solo, const struct node *node, bool all_outputs, struct error *error)
 {
     size_t input_slots = signature_slots(node->op->inputs, node->input_count);
     size_t output_slots = signature_slots(node->op->outputs, node->output_count);
@@ -27,7 +26,7 @@ int trial_prepare(struct trial *trial, const struct node *node, bool all_outputs
     void *params = take(&next, params_bytes);
     struct tensor *tensors = take(&next, slots * sizeof *tensors);
     struct tensor **pointers = take(&next, slots * sizeof *pointers);
-    *trial = (struct trial){
+    *solo = (struct solo){
         .prepare = {.node = node,
                     .state = node->state,
                     .inputs = (const struct tensor *const *)pointers,
@@ -49,19 +48,19 @@ int trial_prepare(struct trial *trial, const struct node *node, bool all_outputs
         pointers[i] = &tensors[i];
     }
     for (size_t i = 0; i < node->output_count; i++) {
-        trial->outputs[i] = (struct tensor){.type = node->outputs[i]->type, .shape = SHAPE_UNKNOWN};
+        solo->outputs[i] = (struct tensor){.type = node->outputs[i]->type, .shape = SHAPE_UNKNOWN};
         if (all_outputs || node_writes_output(node, i))
-            pointers[input_slots + i] = &trial->outputs[i];
+            pointers[input_slots + i] = &solo->outputs[i];
     }
-    int status = node->op->prepare(&trial->prepare);
+    int status = node->op->prepare(&solo->prepare);
     if (status < 0)
-        trial_free(trial);
+        solo_free(solo);
     return status;
 }
 
-void trial_free(struct trial *trial)
+void solo_free(struct solo *solo)
 {
-    free(trial->prepare.params);
+    free(solo->prepare.params);
 }
 
 bool outputs_are_empty(struct tensor *const *outputs, size_t count)
@@ -82,9 +81,9 @@ void copy_views(const struct op_call *call, const size_t *view_offsets)
     }
 }
 
-int trial_run(const struct trial *trial)
+int solo_run(const struct solo *solo)
 {
-    const struct op_prepare *prepare = &trial->prepare;
+    const struct op_prepare *prepare = &solo->prepare;
     struct op_call call = {
         .inputs = prepare->inputs,
         .outputs = prepare->outputs,

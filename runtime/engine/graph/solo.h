@@ -3,20 +3,19 @@
 
 #include "engine/ops/op.h"
 
-struct trial {
+struct solo {
     struct op_prepare prepare;
     struct tensor *inputs; /* one for each of the node's own */
     struct tensor *outputs;
 };
 
 /* Inputs whose contents are fixed have their data. Without `all_outputs`, those that a run would
- * leave out are left out. On success the caller calls trial_free(). */
-int trial_prepare(struct trial *trial, const struct node *node, bool all_outputs,
-                  struct error *error);
+ * leave out are left out. On success the caller calls solo_free(). */
+int solo_prepare(struct solo *solo, const struct node *node, bool all_outputs, struct error *error);
 
 /* Once the caller has given data to the other inputs and to the outputs. */
-int trial_run(const struct trial *trial);
-void trial_free(struct trial *trial);
+int solo_run(const struct solo *solo);
+void solo_free(struct solo *solo);
 
 /* What stands in for run() where outputs that are views cannot share their input's memory. */
 void copy_views(const struct op_call *call, const size_t *view_offsets);
