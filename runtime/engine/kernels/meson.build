@@ -5,8 +5,10 @@ kernel_sources = []
 kernel_common_sources = files('isa.c')
 
 subdir('activation')
+subdir('cell')
 subdir('convolution')
 subdir('matrix')
+subdir('normalize')
 subdir('pointwise')
 subdir('trees')
 

@@ -99,3 +99,13 @@ VEC_INLINE vec vec_load_first_or(const float *from, size_t count, vec fill)
 {
     return vec_select(vec_first_lanes(count), vec_load_first(from, count), fill);
 }
+
+/* Like vec_store_first(), for a result that is read back at once: a load cannot be forwarded from a
+ * masked store. */
+VEC_INLINE void vec_store_lanes(float *to, vec x, size_t count)
+{
+    if (count == VEC_WIDTH)
+        vec_store(to, x);
+    else
+        vec_store_first(to, x, count);
+}

@@ -26,6 +26,10 @@ struct matrix_product {
     size_t addend_stride;
     enum matrix_layout b_layout;
     struct activation activation;
+
+    /* A product of one row starts at the last columns. The result has the same bits, but if the
+     * previous product with this B went forwards, it begins with what that left in the cache. */
+    bool backwards;
 };
 
 struct matrix_kernels {

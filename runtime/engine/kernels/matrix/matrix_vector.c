@@ -44,9 +44,9 @@ VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t co
     return (size_t)vectors * VEC_WIDTH;
 }
 
-void ISA_NAME(multiply_vector)(const struct matrix_product *product)
+VEC_INLINE void multiply_panel(const struct matrix_product *product, size_t first)
 {
-    for (size_t column = 0; column < product->columns;) {
+    for (size_t column = first; column < first + PANEL_COLUMNS && column < product->columns;) {
         size_t vectors = loadable_vectors(product, product->columns - column);
         if (8 * VEC_WIDTH <= PANEL_COLUMNS && vectors >= 8)
             column += multiply_strip(product, column, 8, false);
@@ -59,4 +59,11 @@ void ISA_NAME(multiply_vector)(const struct matrix_product *product)
         else if (VEC_WIDTH > 1)
             column += multiply_strip(product, column, 1, true);
     }
+}
+
+void ISA_NAME(multiply_vector)(const struct matrix_product *product)
+{
+    size_t panels = (product->columns + PANEL_COLUMNS - 1) / PANEL_COLUMNS;
+    for (size_t i = 0; i < panels; i++)
+        multiply_panel(product, (product->backwards ? panels - 1 - i : i) * PANEL_COLUMNS);
 }

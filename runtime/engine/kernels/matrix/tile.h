@@ -79,11 +79,7 @@ VEC_INLINE void tile_finish(const struct matrix_product *product, struct tile ti
     UNROLLED
     for (int i = 0; i < count; i++) {
         float *to = c + i / tile.vectors * stride + i % tile.vectors * VEC_WIDTH;
-        /* A load cannot be forwarded from a masked store, and the next layer's comes at once. */
-        if (i % tile.vectors < tile.vectors - 1 || tile.lanes == VEC_WIDTH)
-            vec_store(to, sums[i]);
-        else
-            vec_store_first(to, sums[i], tile.lanes);
+        vec_store_lanes(to, sums[i], i % tile.vectors < tile.vectors - 1 ? VEC_WIDTH : tile.lanes);
     }
 }
 

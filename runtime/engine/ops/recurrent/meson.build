@@ -1,1 +1,9 @@
-runtime_sources += files('family.c')
+runtime_sources += files(
+  'attributes.c',
+  'cell_ops.c',
+  'family.c',
+  'rewrites.c',
+  'sequence.c',
+  'sequence_float32.c',
+  'sequence_wide.c',
+)

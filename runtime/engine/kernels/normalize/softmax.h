@@ -1,0 +1,18 @@
+/* float32 softmax. `to` is `from` or does not overlap it, and no size is 0. A NaN or a positive
+ * infinity makes everything that is normalized with it NaN. */
+#pragma once
+
+#include "engine/kernels/isa.h"
+
+#include <stddef.h>
+
+struct softmax_kernels {
+    /* Along each row of a [rows, length] matrix. */
+    void (*along_rows)(float *to, const float *from, size_t rows, size_t length, bool logarithm);
+
+    /* Along each column of a [length, columns] matrix. */
+    void (*along_columns)(float *to, const float *from, size_t length, size_t columns,
+                          bool logarithm);
+};
+
+ISA_DECLARE(struct softmax_kernels, softmax_kernels);

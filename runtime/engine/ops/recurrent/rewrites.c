@@ -1,0 +1,157 @@
+#include "engine/ops/dense/dense.h"
+#include "engine/ops/recurrent/recurrent.h"
+
+/* A node of one step, being taken apart. Its tensors are all matrices. */
+struct single_step {
+    struct node *node;
+    int64_t batch, features, units, width;
+    struct value *input, *hidden;
+};
+
+static struct value *insert_matrix(struct node *place, struct value *value, int64_t rows,
+                                   int64_t columns)
+{
+    return insert_reshape(place, value, &(ringside_shape){2, {rows, columns}});
+}
+
+static struct value *insert_state(const struct single_step *step, enum recurrent_input index)
+{
+    struct node *node = step->node;
+    if (node_input(node, index))
+        return insert_matrix(node, node->inputs[index], step->batch, step->units);
+    return INSERT(node, "Expand", graph_literal_float(node->graph, 0),
+                  graph_literal_ints(node->graph, (int64_t[]){step->batch, step->units}, 2));
+}
+
+/* Elements `first` to `end` of B, which has those of W and then those of R. NULL without a B. */
+static struct value *insert_bias(const struct single_step *step, int64_t first, int64_t end)
+{
+    struct value *bias = node_input(step->node, RECURRENT_B);
+    return bias ? insert_slice(step->node, bias, 1, first, end) : NULL;
+}
+
+/* `rows` times gate rows `first` to `end` of W or R, plus `addend`. */
+static struct value *insert_product(const struct single_step *step, struct value *rows,
+                                    enum recurrent_input index, int64_t first, int64_t end,
+                                    struct value *addend)
+{
+    struct node *node = step->node;
+    int64_t depth = index == RECURRENT_W ? step->features : step->units;
+    struct value *weights = insert_matrix(node, node->inputs[index], step->width, depth);
+    if (end - first < step->width)
+        weights = insert_slice(node, weights, 0, first, end);
+    struct value *product = INSERT(node, "Gemm", rows, weights, addend);
+    node_set_int(value_producer(product), "transB", 1);
+    return product;
+}
+
+static struct node *insert_cell(const struct single_step *step, const char *type,
+                                struct value *const *inputs, size_t input_count,
+                                size_t output_count)
+{
+    struct node *cell = graph_insert(step->node, type, inputs, input_count, output_count);
+    node_copy_attributes(cell, step->node);
+    return cell;
+}
+
+static struct node *insert_gru(const struct single_step *step)
+{
+    int64_t width = step->width;
+    int64_t at_once = resets_state_first(step->node->state) ? 2 * step->units : width;
+    struct value *inputs[4] = {NULL, step->hidden};
+    inputs[2] = insert_product(step, step->hidden, RECURRENT_R, 0, at_once,
+                               insert_bias(step, width, width + at_once));
+    inputs[0] =
+        insert_product(step, step->input, RECURRENT_W, 0, width, insert_bias(step, 0, width));
+    if (at_once < width) {
+        struct value *reset = node_output(insert_cell(step, "GRUReset", inputs, 3, 1), 0);
+        inputs[3] = insert_product(step, reset, RECURRENT_R, at_once, width,
+                                   insert_bias(step, width + at_once, 2 * width));
+    }
+    return insert_cell(step, "GRUCell", inputs, 4, 1);
+}
+
+static struct node *insert_lstm_or_rnn(const struct single_step *step)
+{
+    struct node *node = step->node;
+    int64_t width = step->width;
+    struct value *gates = insert_bias(step, 0, width);
+    if (gates)
+        gates = INSERT(node, "Add", gates, insert_bias(step, width, 2 * width));
+    gates = insert_product(step, step->hidden, RECURRENT_R, 0, width, gates);
+    gates = insert_product(step, step->input, RECURRENT_W, 0, width, gates);
+    if (node_is(node, "RNN"))
+        return insert_cell(step, "RNNCell", &gates, 1, 1);
+    struct value *inputs[] = {gates, insert_state(step, RECURRENT_INITIAL_C),
+                              node_input(node, RECURRENT_PEEPHOLES)};
+    return insert_cell(step, "LSTMCell", inputs, COUNT_OF(inputs), 2);
+}
+
+/* The state's product becomes a node of its own, which can then run before the input arrives. */
+int split_single_step(struct node *node, struct error *error)
+{
+    (void)error;
+    const struct recurrent_attributes *attributes = node->state;
+    struct value *x = node->inputs[RECURRENT_X];
+    if (x->type != RINGSIDE_FLOAT32 || attributes->directions != 1 ||
+        node_input(node, RECURRENT_LENGTHS))
+        return 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && value_elements(node->inputs[i]) == 0)
+            return 0;
+    if (x->shape.dims[attributes->batch_first] != 1)
+        return 0;
+
+    const ringside_shape *r = &node->inputs[RECURRENT_R]->shape;
+    struct single_step step = {
+        .node = node,
+        .batch = x->shape.dims[!attributes->batch_first],
+        .features = x->shape.dims[2],
+        .units = r->dims[2],
+        .width = r->dims[1],
+    };
+    step.input = insert_matrix(node, x, step.batch, step.features);
+    step.hidden = insert_state(&step, RECURRENT_INITIAL_H);
+    struct node *cell = node_is(node, "GRU") ? insert_gru(&step) : insert_lstm_or_rnn(&step);
+    for (size_t i = 0; i < node->output_count; i++) {
+        struct value *output = node->outputs[i];
+        if (output->use_count)
+            value_replace(output, insert_reshape(node, node_output(cell, i == RECURRENT_Y_C),
+                                                 &output->shape));
+    }
+    return 0;
+}
+
+static bool is_packable(const struct value *weights)
+{
+    return weights->is_constant && weights->type == RINGSIDE_FLOAT32 && weights->shape.rank == 3 &&
+           value_elements(weights) > 0;
+}
+
+int pack_recurrent_weights(struct node *node, struct error *error)
+{
+    (void)error;
+    static const char *const types[] = {[RECURRENT_RNN] = "PackedRNN",
+                                        [RECURRENT_GRU] = "PackedGRU",
+                                        [RECURRENT_LSTM] = "PackedLSTM"};
+    struct value *w = node->inputs[RECURRENT_W], *r = node->inputs[RECURRENT_R];
+    if (!is_packable(w) || !is_packable(r))
+        return 0;
+
+    struct value *inputs[RECURRENT_INPUT_COUNT] = {0};
+    memcpy(inputs, node->inputs, node->input_count * sizeof *inputs);
+    if (resets_state_first(node->state)) {
+        int64_t units = r->shape.dims[2];
+        inputs[RECURRENT_PACKED_CANDIDATE] =
+            insert_pack(node, insert_slice(node, r, 1, 2 * units, 3 * units), true);
+        r = insert_slice(node, r, 1, 0, 2 * units);
+    }
+    inputs[RECURRENT_PACKED_W] = insert_pack(node, w, true);
+    inputs[RECURRENT_PACKED_R] = insert_pack(node, r, true);
+    struct node *packed =
+        graph_insert(node, types[node->op->variant], inputs, COUNT_OF(inputs), node->output_count);
+    node_copy_attributes(packed, node);
+    for (size_t i = 0; i < node->output_count; i++)
+        value_replace(node->outputs[i], node_output(packed, i));
+    return 0;
+}

@@ -1,0 +1,63 @@
+/* LSTM, GRU and RNN over a whole sequence. */
+#pragma once
+
+#include "engine/ops/recurrent/recurrent.h"
+
+struct sequence {
+    const struct recurrent_attributes *attributes;
+    size_t steps, batch, features, units;
+    size_t width; /* of all gates */
+    bool is_packed;
+    size_t block_steps; /* whose input products are made at once */
+
+    /* Offsets in the scratch. */
+    size_t lengths, hidden, memory, reset_hidden, from_input, from_state;
+};
+
+/* Each entry's number of steps, which this checks and copies into the scratch. */
+int sequence_read_lengths(const struct op_call *call, const size_t **lengths);
+
+int sequence_run_float32(const struct op_call *call);
+int sequence_run_wide(const struct op_call *call); /* any type, computed in float64 */
+
+/* Only an LSTM has its last inputs and its last output. */
+static inline const struct tensor *lstm_input(const struct op_call *call, size_t index)
+{
+    const struct sequence *sequence = call->params;
+    return sequence->attributes->kind == RECURRENT_LSTM ? call->inputs[index] : NULL;
+}
+
+static inline struct tensor *memory_output(const struct op_call *call)
+{
+    const struct sequence *sequence = call->params;
+    return sequence->attributes->kind == RECURRENT_LSTM ? call->outputs[RECURRENT_Y_C] : NULL;
+}
+
+static inline bool goes_back(const struct sequence *sequence, size_t direction)
+{
+    return sequence->attributes->reverse && direction == sequence->attributes->directions - 1;
+}
+
+/* Where a row starts: in X, in the initial and final states, and in Y. */
+static inline size_t input_at(const struct sequence *sequence, size_t step, size_t entry)
+{
+    return sequence->features * (sequence->attributes->batch_first
+                                     ? entry * sequence->steps + step
+                                     : step * sequence->batch + entry);
+}
+
+static inline size_t state_at(const struct sequence *sequence, size_t direction, size_t entry)
+{
+    const struct recurrent_attributes *attributes = sequence->attributes;
+    return sequence->units * (attributes->batch_first ? entry * attributes->directions + direction
+                                                      : direction * sequence->batch + entry);
+}
+
+static inline size_t output_at(const struct sequence *sequence, size_t step, size_t direction,
+                               size_t entry)
+{
+    size_t directions = sequence->attributes->directions;
+    if (sequence->attributes->batch_first)
+        return ((entry * sequence->steps + step) * directions + direction) * sequence->units;
+    return ((step * directions + direction) * sequence->batch + entry) * sequence->units;
+}
