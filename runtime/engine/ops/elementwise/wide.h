@@ -19,6 +19,12 @@ union wide {
     uint64_t bits; /* for arithmetic that wraps round */
 };
 
+/* How many of `remaining` elements the next block holds. */
+static inline size_t wide_block(size_t remaining)
+{
+    return remaining < WIDE_BLOCK ? remaining : WIDE_BLOCK;
+}
+
 static inline enum wide_kind wide_kind_of(ringside_type type)
 {
     if (TYPE_BIT(type) & TYPES_FLOAT)
@@ -53,3 +59,8 @@ static inline union wide wide_element(const struct tensor *tensor, size_t index)
 
 /* Towards zero, saturating; NaN gives 0. */
 int64_t wide_to_integer(union wide value, enum wide_kind kind);
+
+static inline int64_t wide_integer(const struct tensor *tensor, size_t index)
+{
+    return wide_to_integer(wide_element(tensor, index), wide_kind_of(tensor->type));
+}

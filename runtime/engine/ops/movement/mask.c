@@ -1,0 +1,218 @@
+/* Operators that keep part of a tensor: Trilu, ReverseSequence, Compress and NonZero. */
+#include "engine/ops/elementwise/wide.h"
+#include "engine/ops/movement/movement.h"
+
+static size_t clamp_column(int64_t column, int64_t columns)
+{
+    return (size_t)(column < 0 ? 0 : column > columns ? columns : column);
+}
+
+static int triangle_run(const struct op_call *call)
+{
+    const struct tensor *output = call->outputs[0];
+    bool keeps_upper = *(const bool *)call->params;
+    int64_t rows = output->shape.dims[output->shape.rank - 2];
+    int64_t columns = output->shape.dims[output->shape.rank - 1];
+    int64_t diagonal = call->inputs[1] ? tensor_index(call->inputs[1], 0) : 0;
+    diagonal = diagonal < -rows ? -rows : diagonal > columns ? columns : diagonal;
+    size_t size = ringside_type_size(output->type);
+    start_from_input(call);
+    char *line = output->data;
+    for (int64_t i = 0; i * columns < (int64_t)output->count; i++, line += columns * size) {
+        size_t edge = clamp_column(i % rows + diagonal + !keeps_upper, columns);
+        if (keeps_upper)
+            memset(line, 0, edge * size);
+        else
+            memset(line + edge * size, 0, (columns - edge) * size);
+    }
+    return 0;
+}
+
+static int triangle_prepare(struct op_prepare *prepare)
+{
+    const ringside_shape *shape = &prepare->inputs[0]->shape;
+    if (shape->rank < 2)
+        return fail(prepare->error, -EINVAL, "its input is %s; it needs two axes or more",
+                    shape_text(shape).text);
+    if (prepare->inputs[1] && prepare->inputs[1]->count != 1)
+        return fail(prepare->error, -EINVAL, "its k is %s instead of a scalar",
+                    shape_text(&prepare->inputs[1]->shape).text);
+    *(bool *)prepare->params = node_int(prepare->node, "upper", 1) != 0;
+    prepare->run = triangle_run;
+    prepare->in_place = 1u << 0;
+    return op_output(prepare, 0, shape);
+}
+
+/* Strides count bytes. */
+struct reverse_params {
+    struct window_axis batch, time;
+    size_t step_bytes;
+};
+
+static int reverse_run(const struct op_call *call)
+{
+    const struct reverse_params *plan = call->params;
+    for (size_t i = 0; i < plan->batch.count; i++) {
+        const char *from = (const char *)call->inputs[0]->data + i * plan->batch.stride;
+        char *to = (char *)call->outputs[0]->data + i * plan->batch.stride;
+        size_t length = (size_t)tensor_index(call->inputs[1], i);
+        if (length > plan->time.count)
+            return fail(call->error, -EDOM, "the sequence length %lld is not between 0 and %zu",
+                        (long long)length, plan->time.count);
+        for (size_t step = 0; step < plan->time.count; step++)
+            copy_item(to + step * plan->time.stride,
+                      from + (step < length ? length - 1 - step : step) * plan->time.stride,
+                      plan->step_bytes);
+    }
+    return 0;
+}
+
+static int reverse_prepare(struct op_prepare *prepare)
+{
+    const struct tensor *input = prepare->inputs[0];
+    int64_t batch = node_int(prepare->node, "batch_axis", 1);
+    int64_t time = node_int(prepare->node, "time_axis", 0);
+    if (batch < 0 || batch > 1 || time != 1 - batch)
+        return fail(prepare->error, -EINVAL, "its batch and time axes must be 0 and 1, or 1 and 0");
+    if (input->shape.rank < 2 || prepare->inputs[1]->count != (size_t)input->shape.dims[batch])
+        return fail(prepare->error, -EINVAL, "%zu sequence lengths do not fit an input of %s",
+                    prepare->inputs[1]->count, shape_text(&input->shape).text);
+    struct reverse_params *plan = prepare->params;
+    struct window whole = window_of_shape(&input->shape);
+    for (int i = 0; i < 2; i++)
+        whole.axes[i].stride *= ringside_type_size(input->type);
+    *plan = (struct reverse_params){whole.axes[batch], whole.axes[time], whole.axes[1].stride};
+    prepare->run = reverse_run;
+    return op_output(prepare, 0, &input->shape);
+}
+
+static bool is_nonzero(const struct tensor *tensor, size_t index)
+{
+    union wide value = wide_element(tensor, index);
+    return wide_kind_of(tensor->type) == WIDE_REAL ? value.real != 0 : value.bits != 0;
+}
+
+static size_t count_nonzero(const struct tensor *tensor, size_t end)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < end; i++)
+        count += is_nonzero(tensor, i);
+    return count;
+}
+
+/* Moves *index to the next element before `end` that is not zero. There is none only if the client
+ * has changed the tensor since it was counted. */
+static int find_nonzero(const struct tensor *tensor, size_t *index, size_t end, struct error *error)
+{
+    for (; *index < end; ++*index)
+        if (is_nonzero(tensor, *index))
+            return 0;
+    return fail(error, -EDOM, "its input changed during the run");
+}
+
+struct compress_params {
+    size_t blocks, length, slice_bytes;
+    size_t considered, kept;
+};
+
+static int compress_run(const struct op_call *call)
+{
+    const struct compress_params *plan = call->params;
+    size_t bytes = plan->slice_bytes;
+    for (size_t i = 0, index = 0; i < plan->kept; i++, index++) {
+        int status = find_nonzero(call->inputs[1], &index, plan->considered, call->error);
+        if (status < 0)
+            return status;
+        copy_rows((char *)call->outputs[0]->data + i * bytes, plan->kept * bytes,
+                  (const char *)call->inputs[0]->data + index * bytes, plan->length * bytes, bytes,
+                  plan->blocks);
+    }
+    return 0;
+}
+
+static int compress_prepare(struct op_prepare *prepare)
+{
+    const struct tensor *input = prepare->inputs[0], *condition = prepare->inputs[1];
+    ringside_shape shape = input->shape;
+    if (!node_attribute(prepare->node, "axis"))
+        shape = (ringside_shape){1, {(int64_t)input->count}};
+    int axis;
+    int status = op_axis(node_int(prepare->node, "axis", 0), shape.rank, &axis, prepare->error);
+    if (status < 0)
+        return status;
+    struct compress_params *plan = prepare->params;
+    plan->blocks = shape_product(&shape, 0, axis);
+    plan->length = (size_t)shape.dims[axis];
+    plan->slice_bytes =
+        shape_product(&shape, axis + 1, shape.rank) * ringside_type_size(input->type);
+    plan->considered = condition->count < plan->length ? condition->count : plan->length;
+    plan->kept = count_nonzero(condition, plan->considered);
+    shape.dims[axis] = (int64_t)plan->kept;
+    prepare->run = compress_run;
+    return op_output(prepare, 0, &shape);
+}
+
+static int nonzero_run(const struct op_call *call)
+{
+    const struct tensor *input = call->inputs[0];
+    size_t found = (size_t)call->outputs[0]->shape.dims[1];
+    int64_t *coordinates = call->outputs[0]->data;
+    for (size_t i = 0, index = 0; i < found; i++, index++) {
+        int status = find_nonzero(input, &index, input->count, call->error);
+        if (status < 0)
+            return status;
+        int64_t rest = (int64_t)index;
+        for (int axis = input->shape.rank; axis-- > 0; rest /= input->shape.dims[axis])
+            coordinates[axis * found + i] = rest % input->shape.dims[axis];
+    }
+    return 0;
+}
+
+static int nonzero_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    node->outputs[0]->shape = (ringside_shape){2, {node->inputs[0]->shape.rank, RINGSIDE_DYNAMIC}};
+    return 0;
+}
+
+static int nonzero_prepare(struct op_prepare *prepare)
+{
+    const struct tensor *input = prepare->inputs[0];
+    prepare->run = nonzero_run;
+    int64_t found = (int64_t)count_nonzero(input, input->count);
+    return op_output(prepare, 0, &(ringside_shape){2, {input->shape.rank, found}});
+}
+
+const struct op mask_ops[] = {
+    {.name = "Trilu",
+     .since = 14,
+     .inputs = "T L?",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .flags = OP_KEEPS_SHAPE,
+     .params_size = sizeof(bool),
+     .prepare = triangle_prepare},
+    {.name = "ReverseSequence",
+     .since = 10,
+     .inputs = "T L",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .flags = OP_KEEPS_SHAPE,
+     .params_size = sizeof(struct reverse_params),
+     .prepare = reverse_prepare},
+    {.name = "Compress",
+     .since = 9,
+     .inputs = "T B!",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .params_size = sizeof(struct compress_params),
+     .prepare = compress_prepare},
+    {.name = "NonZero",
+     .since = 9,
+     .inputs = "T!",
+     .outputs = "L",
+     .types = TYPES_ALL,
+     .infer = nonzero_infer,
+     .prepare = nonzero_prepare},
+    {0},
+};

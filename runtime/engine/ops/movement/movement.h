@@ -1,0 +1,57 @@
+/* Operators that move elements without changing them. */
+#pragma once
+
+#include "engine/ops/movement/query.h"
+#include "engine/ops/movement/window.h"
+
+#include <string.h>
+
+/* An output as a window on input 0. The internal Window and WindowUpdate have one as their "window"
+ * attribute. */
+struct selection {
+    ringside_shape shape;
+    struct window window;
+};
+
+/* Whether the node's output is a known window on its input 0. Both shapes are then static. */
+bool movement_selection(const struct node *node, struct selection *selection);
+
+/* Gives an index in [-length, length) as one in [0, length). Fails with -EDOM. */
+static inline int wrap_index(int64_t index, size_t length, size_t *position, struct error *error)
+{
+    *position = index < 0 ? (size_t)index + length : (size_t)index;
+    if (*position >= length)
+        return fail(error, -EDOM, "index %lld is out of range for an axis of %zu elements",
+                    (long long)index, length);
+    return 0;
+}
+
+/* The offset, in slices, that the next `depth` indices name among `dims`. Fails with -EDOM. */
+int locate_tuple(const struct tensor *indices, size_t first, const int64_t *dims, size_t depth,
+                 size_t *offset, struct error *error);
+
+/* memcpy(), without a call for one element. */
+static inline void copy_item(void *to, const void *from, size_t bytes)
+{
+    if (bytes == 4)
+        memcpy(to, from, 4);
+    else if (bytes == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, bytes);
+}
+
+/* For an operator that updates input 0, in place or not. */
+static inline void start_from_input(const struct op_call *call)
+{
+    if (call->outputs[0]->data != call->inputs[0]->data)
+        memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
+}
+
+extern const struct op concat_ops[], gather_ops[], generate_ops[], mask_ops[], rearrange_ops[],
+    reshape_ops[], scatter_ops[];
+
+int rewrite_round_trip(struct node *node, struct error *error);
+int rewrite_transposes(struct node *node, struct error *error);
+int rewrite_windows(struct node *node, struct error *error);
+int rewrite_scatter(struct node *node, struct error *error);

@@ -1,0 +1,261 @@
+/* Operators whose output is a window on their input: a view where it is contiguous, else a copy. */
+#include "engine/ops/movement/movement.h"
+
+/* The selection starts as all of the input. Otherwise it is like a shape_function, and the window
+ * means something only if the shapes are static. */
+typedef int selection_function(const struct query *query, struct selection *selection);
+
+static int transpose(const struct query *query, struct selection *selection)
+{
+    const struct selection input = *selection;
+    int rank = input.shape.rank;
+    struct axis_list order;
+    unsigned named;
+    int status = query_list(query, "perm", 1, &order);
+    if (status < 0 || (status = normalize_axes(&order, rank, &named, query->error)) < 0)
+        return status;
+    if (order.count && order.count != (size_t)rank)
+        return fail(query->error, -EINVAL, "its \"perm\" has %zu axes, but its input is %s",
+                    order.count, shape_text(&input.shape).text);
+    for (int i = 0; i < rank; i++) {
+        int64_t from = order.count ? order.values[i] : rank - 1 - i;
+        selection->shape.dims[i] = input.shape.dims[from];
+        selection->window.axes[i] = input.window.axes[from];
+    }
+    return 0;
+}
+
+static int64_t clamp_position(int64_t position, int64_t length, int64_t low, int64_t high)
+{
+    position = position < 0 ? position + length : position;
+    position = position < low ? low : position;
+    return position > high ? high : position;
+}
+
+static void slice_axis(struct selection *selection, int64_t axis, int64_t start, int64_t end,
+                       int64_t step)
+{
+    int64_t length = selection->shape.dims[axis];
+    if (length <= 0)
+        return;
+    start = clamp_position(start, length, 0, step > 0 ? length : length - 1);
+    end = clamp_position(end, length, step > 0 ? 0 : -1, step > 0 ? length : length - 1);
+    int64_t distance = step > 0 ? end - start : start - end;
+    size_t pace = step > 0 ? (size_t)step : -(size_t)step;
+    struct window_axis *sliced = &selection->window.axes[axis];
+    selection->window.first += (size_t)start * sliced->stride;
+    sliced->count = distance > 0 ? (size_t)(distance - 1) / pace + 1 : 0;
+    sliced->stride *= (size_t)step;
+    selection->shape.dims[axis] = (int64_t)sliced->count;
+}
+
+static int read_slice_bounds(const struct query *query, struct axis_list *starts,
+                             struct axis_list *ends, struct axis_list *steps)
+{
+    int status = query_list(query, "starts", 1, starts);
+    if (status < 0 || (status = query_list(query, "ends", 2, ends)) < 0)
+        return status;
+    return query_list(query, "steps", 4, steps);
+}
+
+static int slice(const struct query *query, struct selection *selection)
+{
+    struct axis_list starts, ends, steps, axes;
+    unsigned sliced = 0;
+    int rank = selection->shape.rank;
+    int status = query_list(query, "axes", 3, &axes);
+    if (status == 0 && (status = normalize_axes(&axes, rank, &sliced, query->error)) == 0)
+        status = read_slice_bounds(query, &starts, &ends, &steps);
+    if (status < 0) {
+        for (int i = 0; i < rank; i++)
+            if (!sliced || sliced >> i & 1)
+                selection->shape.dims[i] = RINGSIDE_DYNAMIC;
+        return status;
+    }
+    if (ends.count != starts.count || (axes.is_given && axes.count != starts.count) ||
+        (steps.is_given && steps.count != starts.count) || starts.count > (size_t)rank)
+        return fail(query->error, -EINVAL,
+                    "its starts, ends, axes and steps must be equally many, and at most %d", rank);
+    for (size_t i = 0; i < starts.count; i++) {
+        int64_t step = steps.is_given ? steps.values[i] : 1;
+        if (step == 0)
+            return fail(query->error, -EINVAL, "one of its steps is 0");
+        slice_axis(selection, axes.is_given ? axes.values[i] : (int64_t)i, starts.values[i],
+                   ends.values[i], step);
+    }
+    return 0;
+}
+
+static int expand(const struct query *query, struct selection *selection)
+{
+    const struct selection input = *selection;
+    ringside_shape target;
+    selection->shape = SHAPE_UNKNOWN;
+    int status = query_sizes(query, "shape", 1, &target);
+    if (status < 0 ||
+        (status = shape_broadcast(&input.shape, &target, &selection->shape, query->error)) < 0)
+        return status;
+    selection->window = window_of_shape(&selection->shape);
+    for (int i = 0; i < selection->shape.rank; i++) {
+        int from = i + input.shape.rank - selection->shape.rank;
+        bool repeats = from < 0 || input.shape.dims[from] == 1;
+        selection->window.axes[i].stride = repeats ? 0 : input.window.axes[from].stride;
+    }
+    return 0;
+}
+
+static int tile(const struct query *query, struct selection *selection)
+{
+    const struct selection input = *selection;
+    ringside_shape repeats;
+    selection->shape = shape_of_rank(input.shape.rank);
+    int status = query_sizes(query, "repeats", 1, &repeats);
+    if (status < 0)
+        return status;
+    selection->window.rank = 2 * input.window.rank;
+    bool fits = repeats.rank == input.shape.rank;
+    for (int i = 0; fits && i < repeats.rank; i++) {
+        selection->window.axes[2 * i] = (struct window_axis){(size_t)repeats.dims[i], 0};
+        selection->window.axes[2 * i + 1] = input.window.axes[i];
+        fits =
+            input.shape.dims[i] < 0 || !__builtin_mul_overflow(input.shape.dims[i], repeats.dims[i],
+                                                               &selection->shape.dims[i]);
+    }
+    if (!fits)
+        return fail(query->error, -EINVAL, "%s cannot be repeated %s times",
+                    shape_text(&input.shape).text, shape_text(&repeats).text);
+    return 0;
+}
+
+/* Multiplies or divides a dimension, which can be dynamic. False if that is not exact. */
+static bool rescale(int64_t *size, int64_t factor, bool grows)
+{
+    if (*size < 0)
+        return true;
+    if (grows)
+        return !__builtin_mul_overflow(*size, factor, size);
+    bool divides = *size % factor == 0;
+    *size /= factor;
+    return divides;
+}
+
+/* DepthToSpace and SpaceToDepth see their input as six axes, and put those in another order. */
+static int move_blocks(const struct query *query, struct selection *selection)
+{
+    static const int depth_first[] = {0, 3, 4, 1, 5, 2}, channel_first[] = {0, 1, 4, 2, 5, 3},
+                     to_depth[] = {0, 3, 5, 1, 2, 4};
+    const ringside_shape input = selection->shape;
+    int64_t block = node_int(query->node, "blocksize", 0), *dims = selection->shape.dims;
+    bool to_space = node_is(query->node, "DepthToSpace");
+    if (input.rank != 4 || block < 1 || block > INT32_MAX ||
+        !rescale(&dims[1], block * block, !to_space) || !rescale(&dims[2], block, to_space) ||
+        !rescale(&dims[3], block, to_space))
+        return fail(query->error, -EINVAL, "%s has no blocks of size %lld", shape_text(&input).text,
+                    (long long)block);
+
+    const char *mode = node_string(query->node, "mode", "DCR");
+    const int *order = to_depth;
+    ringside_shape split = {6, {dims[0], input.dims[1], dims[2], block, dims[3], block}};
+    if (to_space && strcmp(mode, "DCR") == 0) {
+        order = depth_first;
+        split = (ringside_shape){6, {dims[0], block, block, dims[1], input.dims[2], input.dims[3]}};
+    } else if (to_space && strcmp(mode, "CRD") == 0) {
+        order = channel_first;
+        split = (ringside_shape){6, {dims[0], dims[1], block, block, input.dims[2], input.dims[3]}};
+    } else if (to_space) {
+        return fail(query->error, -EINVAL, "its mode is \"%.40s\"; it must be DCR or CRD", mode);
+    }
+    struct window whole = window_of_shape(&split);
+    selection->window.rank = whole.rank;
+    for (size_t i = 0; i < whole.rank; i++)
+        selection->window.axes[i] = whole.axes[order[i]];
+    return 0;
+}
+
+static int stored(const struct query *query, struct selection *selection)
+{
+    *selection = *(const struct selection *)node_bytes(query->node, "window", NULL);
+    return 0;
+}
+
+enum rearrange_variant { TRANSPOSE, SLICE, EXPAND, TILE, BLOCKS, STORED };
+
+static int select_from_input(const struct query *query, struct selection *selection)
+{
+    static selection_function *const functions[] = {
+        [TRANSPOSE] = transpose, [SLICE] = slice,        [EXPAND] = expand,
+        [TILE] = tile,           [BLOCKS] = move_blocks, [STORED] = stored,
+    };
+    selection->shape = *query_shape(query, 0);
+    selection->window = window_of_shape(&selection->shape);
+    return functions[query->node->op->variant](query, selection);
+}
+
+static int rearranged_shape(const struct query *query, ringside_shape *output)
+{
+    struct selection selection;
+    int status = select_from_input(query, &selection);
+    *output = selection.shape;
+    return status;
+}
+
+static int rearrange_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    return infer_by(node, rearranged_shape);
+}
+
+static int rearrange_run(const struct op_call *call)
+{
+    window_copy(call->params, call->outputs[0]->data, call->inputs[0]->data);
+    return 0;
+}
+
+static int rearrange_prepare(struct op_prepare *prepare)
+{
+    struct query query = query_of(prepare);
+    struct selection selection;
+    int status = select_from_input(&query, &selection);
+    if (status < 0 || (status = op_output(prepare, 0, &selection.shape)) < 0)
+        return status;
+    if (prepare->outputs[0]->count == 0 || window_is_contiguous(&selection.window))
+        return op_output_view(prepare, 0, &selection.shape, selection.window.first);
+    struct window packed = window_packed(&selection.window);
+    window_plan_copy(prepare->params, &packed, &selection.window,
+                     ringside_type_size(prepare->inputs[0]->type));
+    prepare->run = rearrange_run;
+    return 0;
+}
+
+bool movement_selection(const struct node *node, struct selection *selection)
+{
+    if (!node || !node->op || !value_is_static(node_input(node, 0)) ||
+        !value_is_static(node_output(node, 0)))
+        return false;
+    if (node->op->flags & OP_VIEW) {
+        selection->shape = node->outputs[0]->shape;
+        selection->window = window_of_shape(&selection->shape);
+        return true;
+    }
+    return node->op->prepare == rearrange_prepare &&
+           select_from_input(&(struct query){.node = node}, selection) == 0;
+}
+
+#define REARRANGE(operator, opset, takes, which, ...)                                              \
+    {                                                                                              \
+        .name = (operator), .since = (opset), .inputs = (takes), .outputs = "T",                   \
+        .types = TYPES_ALL, .variant = (which), .params_size = sizeof(struct window_copy),         \
+        .infer = rearrange_infer, .prepare = rearrange_prepare, __VA_ARGS__                        \
+    }
+
+const struct op rearrange_ops[] = {
+    REARRANGE("Transpose", 1, "T", TRANSPOSE),
+    REARRANGE("Slice", 1, "T", SLICE),
+    REARRANGE("Slice", 10, "T I! I! I?! I?!", SLICE),
+    REARRANGE("Expand", 8, "T L!", EXPAND),
+    REARRANGE("Tile", 6, "T L!", TILE),
+    REARRANGE("DepthToSpace", 1, "T", BLOCKS),
+    REARRANGE("SpaceToDepth", 1, "T", BLOCKS),
+    REARRANGE("Window", 1, "T", STORED, .domain = DOMAIN_INTERNAL),
+    {0},
+};

@@ -1,0 +1,177 @@
+/* Rewrites that remove copies: movements that cancel go, constant indices in a regular pattern
+ * become windows, and a window on a window becomes one. */
+#include "engine/ops/movement/movement.h"
+
+#include <stdlib.h>
+
+/* How many producers a search passes, so that long chains take linear time. */
+#define SEARCH_DEPTH 8
+
+/* The movement that produced `value`, as a window, if `selection` can be composed with it. */
+static bool step_back(struct value **value, struct selection *selection)
+{
+    const struct node *producer = value_producer(*value);
+    struct selection inner;
+    if ((*value)->is_constant || !movement_selection(producer, &inner) ||
+        !window_compose(&inner.window, &selection->window, &selection->window))
+        return false;
+    *value = producer->inputs[0];
+    return true;
+}
+
+int rewrite_round_trip(struct node *node, struct error *error)
+{
+    (void)error;
+    struct value *source = node_input(node, 0), *output = node_output(node, 0);
+    if (node_is(node, "Identity")) {
+        value_replace(output, source);
+        return 0;
+    }
+    struct selection selection;
+    if (!movement_selection(node, &selection) || !value_elements(output))
+        return 0;
+    struct value *same = NULL;
+    for (int depth = 0; depth < SEARCH_DEPTH; depth++) {
+        if (shape_equal(&source->shape, &output->shape) && window_is_contiguous(&selection.window))
+            same = source;
+        if (!step_back(&source, &selection))
+            break;
+    }
+    if (same)
+        value_replace(output, same);
+    return 0;
+}
+
+static bool read_order(const struct node *node, struct axis_list *order)
+{
+    unsigned named;
+    return node_is(node, "Transpose") &&
+           query_list(&(struct query){.node = node}, "perm", 1, order) == 0 && order->count &&
+           normalize_axes(order, (int)order->count, &named, NULL) == 0;
+}
+
+/* This one also works where dimensions are dynamic. */
+int rewrite_transposes(struct node *node, struct error *error)
+{
+    (void)error;
+    const struct node *producer = value_sole_producer(node->inputs[0], "Transpose");
+    struct axis_list inner, order;
+    if (!read_order(producer, &inner) || !read_order(node, &order) || inner.count != order.count)
+        return 0;
+    bool moves = false;
+    for (size_t i = 0; i < order.count; i++) {
+        order.values[i] = inner.values[order.values[i]];
+        moves |= order.values[i] != (int64_t)i;
+    }
+    struct value *source = producer->inputs[0];
+    value_replace(node->outputs[0],
+                  moves ? insert_transpose(node, source, order.values, order.count) : source);
+    return 0;
+}
+
+/* Reads constant indices as tuples of `depth` into `dims`, each naming a slice of `slice` elements.
+ * Gives the window that picks those slices, with room for one more axis; or -EAGAIN. */
+static int window_of_indices(struct value *indices, const int64_t *dims, size_t depth, size_t slice,
+                             struct window *window, struct error *error)
+{
+    size_t count = depth ? value_elements(indices) / depth : 0;
+    struct tensor tuples = {.type = indices->type};
+    if (!count || !(tuples.data = (void *)value_read_fixed(indices)))
+        return -EAGAIN;
+    size_t *offsets = calloc(count, sizeof *offsets);
+    if (!offsets)
+        return fail_memory(error);
+    bool found = true;
+    for (size_t i = 0; found && i < count; i++) {
+        found = locate_tuple(&tuples, i * depth, dims, depth, &offsets[i], NULL) == 0;
+        offsets[i] *= slice;
+    }
+    found = found && window_from_offsets(offsets, count, WINDOW_RANK - 2, window);
+    free(offsets);
+    if (!found)
+        return -EAGAIN;
+    window->axes[window->rank++] = (struct window_axis){slice, 1};
+    return 0;
+}
+
+static int gather_selection(const struct node *node, struct selection *selection,
+                            struct error *error)
+{
+    const ringside_shape *data = &node->inputs[0]->shape;
+    int axis;
+    if (!value_elements(node->inputs[0]) ||
+        op_axis(node_int(node, "axis", 0), data->rank, &axis, NULL) < 0)
+        return -EAGAIN;
+    struct window *window = &selection->window;
+    size_t slice = shape_product(data, axis + 1, data->rank);
+    int status = window_of_indices(node->inputs[1], &data->dims[axis], 1, slice, window, error);
+    if (status < 0)
+        return status;
+    memmove(&window->axes[1], &window->axes[0], window->rank++ * sizeof *window->axes);
+    window->axes[0] =
+        (struct window_axis){shape_product(data, 0, axis), slice * (size_t)data->dims[axis]};
+    selection->shape = node->outputs[0]->shape;
+    return 0;
+}
+
+static void set_selection(struct value *output, const struct selection *selection)
+{
+    struct selection canonical;
+    memset(&canonical, 0, sizeof canonical);
+    canonical.shape.rank = selection->shape.rank;
+    memcpy(canonical.shape.dims, selection->shape.dims, selection->shape.rank * sizeof(int64_t));
+    canonical.window = window_simplified(&selection->window);
+    node_set_bytes(value_producer(output), "window", &canonical, sizeof canonical);
+}
+
+/* A copy that others need stays, and one that is about to be repeated is better made once. */
+static bool is_worth_bypassing(const struct value *value, const struct node *user)
+{
+    return value_sole_user(value) && value->producer && value->graph == user->graph &&
+           value->producer->is_ahead == user->is_ahead &&
+           value_elements(value) >= value_elements(user->outputs[0]);
+}
+
+int rewrite_windows(struct node *node, struct error *error)
+{
+    struct selection selection;
+    bool is_gather = node_is(node, "Gather");
+    if (!value_elements(node_output(node, 0)))
+        return 0;
+    if (is_gather) {
+        int status = gather_selection(node, &selection, error);
+        if (status < 0)
+            return status == -EAGAIN ? 0 : status;
+    } else if (!movement_selection(node, &selection) || node->op->flags & OP_VIEW) {
+        return 0;
+    }
+    struct value *source = node->inputs[0];
+    for (int depth = 0; depth < SEARCH_DEPTH && is_worth_bypassing(source, node); depth++)
+        if (!step_back(&source, &selection))
+            break;
+    if (is_gather || source != node->inputs[0]) {
+        struct value *window = INSERT(node, "Window", source);
+        set_selection(window, &selection);
+        value_replace(node->outputs[0], window);
+    }
+    return 0;
+}
+
+int rewrite_scatter(struct node *node, struct error *error)
+{
+    struct value *data = node->inputs[0], *indices = node->inputs[1], *updates = node->inputs[2];
+    if (!node->is_static || !value_elements(data) || !value_elements(updates) ||
+        strcmp(node_string(node, "reduction", "none"), "none") != 0)
+        return 0;
+    struct selection selection = {.shape = updates->shape};
+    int depth = (int)indices->shape.dims[indices->shape.rank - 1];
+    size_t slice = shape_product(&data->shape, depth, data->shape.rank);
+    int status =
+        window_of_indices(indices, data->shape.dims, depth, slice, &selection.window, error);
+    if (status < 0)
+        return status == -EAGAIN ? 0 : status;
+    struct value *updated = INSERT(node, "WindowUpdate", data, updates);
+    set_selection(updated, &selection);
+    value_replace(node->outputs[0], updated);
+    return 0;
+}
