@@ -1,0 +1,2 @@
+kernel_sources += files('depthwise.c', 'direct.c', 'pool.c')
+kernel_common_sources += files('plan.c')

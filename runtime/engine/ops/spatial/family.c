@@ -1,5 +1,53 @@
-#include "engine/ops/table.h"
+#include "base/text.h"
+#include "engine/ops/dense/widen.h"
+#include "engine/ops/spatial/spatial.h"
 
-static const struct op *const ops[] = {NULL};
+int node_choice(const struct node *node, const char *name, const char *const *choices, int *index,
+                struct error *error)
+{
+    const char *text = node_string(node, name, "");
+    int status = parse_choice(*text ? text : choices[0], choices, index, error);
+    return status < 0 ? fail_within(error, status, "%s", name) : 0;
+}
 
-const struct op_family spatial_family = {.name = "spatial", .ops = ops};
+int resolve_axes(const int64_t *listed, size_t count, int rank, int *axes, struct error *error)
+{
+    if (count > (size_t)rank)
+        return fail(error, -EINVAL, "it lists %zu axes, but the input has %d", count, rank);
+    unsigned seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        int status = op_axis(listed ? listed[i] : (int64_t)i, rank, &axes[i], error);
+        if (status < 0)
+            return status;
+        if (seen & 1u << axes[i])
+            return fail(error, -EINVAL, "it lists axis %d twice", axes[i]);
+        seen |= 1u << axes[i];
+    }
+    return 0;
+}
+
+int infer_same_rank(struct node *node, struct error *error)
+{
+    (void)error;
+    ringside_shape *shape = &node->outputs[0]->shape;
+    shape->rank = node->inputs[0]->shape.rank;
+    for (int i = 0; i < shape->rank; i++)
+        shape->dims[i] = RINGSIDE_DYNAMIC;
+    return 0;
+}
+
+static const struct op *const ops[] = {
+    conv_ops, direct_conv_ops, global_pool_ops, pad_ops, pool_ops, resize_ops, unpool_ops, NULL,
+};
+
+static const struct rewrite rewrites[] = {
+    {STAGE_SIMPLIFY, "Conv", widen_halves},
+    {STAGE_SIMPLIFY, "ConvTranspose", widen_halves},
+    {STAGE_SIMPLIFY, "Conv", conv_absorb_affine},
+    {STAGE_SIMPLIFY, "ConvTranspose", conv_absorb_affine},
+    {STAGE_LOWER, "Conv", conv_lower},
+    {STAGE_LOWER, "ConvTranspose", conv_lower},
+    {0},
+};
+
+const struct op_family spatial_family = {.name = "spatial", .ops = ops, .rewrites = rewrites};

@@ -1,0 +1,97 @@
+/* Reads what one tap contributes to a vector of neighbouring outputs, from any row of a plane. */
+#pragma once
+
+#include "engine/kernels/convolution/convolution.h"
+#include "engine/kernels/vector.h"
+
+/* Lane l is column `start + l * stride`, or 0 if that is outside the row. */
+struct strip {
+    ptrdiff_t start, width;
+    vec_mask inside[2]; /* of the two vectors from `start` on */
+};
+
+/* The lanes l for which `start + l` is in [0, width). */
+VEC_INLINE vec_mask lanes_inside(ptrdiff_t start, ptrdiff_t width)
+{
+    size_t before = start < 0 ? vec_lanes(-start) : 0;
+    size_t end = start < width ? vec_lanes(width - start) : 0;
+#if defined(KERNEL_ISA_AVX2)
+    return _mm256_andnot_ps(vec_first_lanes(before), vec_first_lanes(end));
+#else
+    return vec_first_lanes(end) ^ (vec_first_lanes(end) & vec_first_lanes(before));
+#endif
+}
+
+/* Touches no other lane's memory. */
+VEC_INLINE vec load_lanes(const float *from, vec_mask lanes)
+{
+#if defined(KERNEL_ISA_AVX512)
+    return _mm512_maskz_loadu_ps(lanes, from);
+#elif defined(KERNEL_ISA_AVX2)
+    return _mm256_maskload_ps(from, (__m256i)lanes);
+#elif defined(KERNEL_ISA_NEON)
+    if (vminvq_u32(lanes))
+        return vec_load(from);
+    return (vec){lanes[0] ? from[0] : 0, lanes[1] ? from[1] : 0, lanes[2] ? from[2] : 0,
+                 lanes[3] ? from[3] : 0};
+#else
+    return lanes ? *from : 0;
+#endif
+}
+
+VEC_INLINE vec even_lanes(vec low, vec high)
+{
+#if defined(KERNEL_ISA_AVX512)
+    vec_int even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(low, (__m512i)even, high);
+#elif defined(KERNEL_ISA_AVX2)
+    return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(low, high, 0x88), 0xd8);
+#elif defined(KERNEL_ISA_NEON)
+    return vuzp1q_f32(low, high);
+#else
+    (void)high;
+    return low;
+#endif
+}
+
+/* For outputs from `output` on. `stride` is the axis's own, as a constant where that matters. */
+VEC_INLINE struct strip strip_at(const struct window_axis *columns, ptrdiff_t output, ptrdiff_t tap,
+                                 ptrdiff_t stride)
+{
+    ptrdiff_t start = columns->first + output * stride + tap * columns->dilation;
+    return (struct strip){
+        start,
+        columns->input,
+        {lanes_inside(start, columns->input), lanes_inside(start + VEC_WIDTH, columns->input)},
+    };
+}
+
+/* Like strip_load(), with `fill` outside the row. */
+VEC_INLINE vec strip_gather(const struct strip *strip, const float *row, ptrdiff_t stride, float fill)
+{
+    float lanes[VEC_WIDTH];
+    for (ptrdiff_t lane = 0, at = strip->start; lane < VEC_WIDTH; lane++, at += stride)
+        lanes[lane] = at >= 0 && at < strip->width ? row[at] : fill;
+    return vec_load(lanes);
+}
+
+VEC_INLINE vec strip_load(const struct strip *strip, const float *row, ptrdiff_t stride)
+{
+    if (stride > 2)
+        return strip_gather(strip, row, stride, 0);
+    vec low = load_lanes(row + strip->start, strip->inside[0]);
+    if (stride == 1)
+        return low;
+    return even_lanes(low, load_lanes(row + strip->start + VEC_WIDTH, strip->inside[1]));
+}
+
+VEC_INLINE bool row_inside(const struct window_axis *rows, ptrdiff_t row)
+{
+    return (size_t)row < (size_t)rows->input;
+}
+
+/* NaN stays. */
+VEC_INLINE vec clip(vec x, vec low, vec high)
+{
+    return vec_min(high, vec_max(low, x));
+}

@@ -1,0 +1,132 @@
+/* The shapes of convolutions, and a plain path for any rank and type. */
+#include "engine/ops/spatial/conv.h"
+
+#include "engine/ops/element.h"
+#include "engine/ops/spatial/spatial.h"
+
+int filter_layout_of(struct filter_layout *layout, const struct node *node,
+                     const ringside_shape *filters, bool transposed, struct error *error)
+{
+    int64_t groups = node_int(node, "group", 1);
+    if (filters->rank < 3)
+        return fail(error, -EINVAL, "the weights are %s, not [channels, channels, ...]",
+                    shape_text(filters).text);
+    if (groups < 1 || groups > (filters->dims[0] ? filters->dims[0] : 1) ||
+        filters->dims[0] % groups)
+        return fail(error, -EINVAL, "the weights %s do not divide into %lld groups",
+                    shape_text(filters).text, (long long)groups);
+    size_t first = filters->dims[0] / groups, second = filters->dims[1];
+    *layout = (struct filter_layout){groups, transposed ? first : second,
+                                     transposed ? second : first,
+                                     shape_product(filters, 2, filters->rank), transposed};
+    return 0;
+}
+
+static ringside_shape filter_shape(const struct node *node, const ringside_shape *second_input)
+{
+    size_t rank;
+    const int64_t *dims = node_ints(node, "filters", &rank);
+    if (!node->op->domain)
+        return *second_input;
+    ringside_shape shape = {.rank = (int32_t)rank};
+    for (size_t i = 0; i < rank; i++)
+        shape.dims[i] = dims[i];
+    return shape;
+}
+
+static int resolve(struct conv_geometry *geometry, const struct node *node,
+                   const ringside_shape *input, const ringside_shape *filters, struct error *error)
+{
+    bool transposed = node->op->variant == CONV_TRANSPOSED;
+    struct filter_layout *layout = &geometry->layout;
+    int status = filter_layout_of(layout, node, filters, transposed, error);
+    if (status == 0)
+        status = window_resolve(&geometry->window, node, input, filters, transposed, error);
+    if (status < 0)
+        return status;
+    if (input->dims[1] >= 0 && (size_t)input->dims[1] != layout->groups * layout->inputs)
+        return fail(error, -EINVAL, "the input is %s, but the weights %s take %zu channels",
+                    shape_text(input).text, shape_text(filters).text,
+                    layout->groups * layout->inputs);
+    geometry->window.output.dims[1] = (int64_t)(layout->groups * layout->outputs);
+    return 0;
+}
+
+int conv_infer(struct node *node, struct error *error)
+{
+    ringside_shape filters = filter_shape(node, &node->inputs[1]->shape);
+    ringside_shape input = node->inputs[0]->shape;
+    if (shape_is_dynamic(&filters))
+        return infer_same_rank(node, error);
+    if (input.rank < 0)
+        for (input.rank = 0; input.rank < filters.rank; input.rank++)
+            input.dims[input.rank] = RINGSIDE_DYNAMIC;
+    /* Shapes that do not fit are for prepare() to report: the node might never run. */
+    struct conv_geometry geometry;
+    if (resolve(&geometry, node, &input, &filters, NULL) == 0)
+        node->outputs[0]->shape = geometry.window.output;
+    return 0;
+}
+
+int conv_prepare_geometry(struct op_prepare *prepare, struct conv_geometry *geometry)
+{
+    ringside_shape filters = filter_shape(prepare->node, &prepare->inputs[1]->shape);
+    int status =
+        resolve(geometry, prepare->node, &prepare->inputs[0]->shape, &filters, prepare->error);
+    if (status < 0)
+        return status;
+    const struct tensor *bias = prepare->inputs[2];
+    int64_t channels = geometry->window.output.dims[1];
+    if (bias && bias->count != (size_t)channels)
+        return fail(prepare->error, -EINVAL, "the bias is %s, but the output has %lld channels",
+                    shape_text(&bias->shape).text, (long long)channels);
+    return op_output(prepare, 0, &geometry->window.output);
+}
+
+static double convolve_position(const struct op_call *call, size_t image, size_t channel,
+                                size_t position)
+{
+    const struct conv_geometry *geometry = call->params;
+    const struct filter_layout *layout = &geometry->layout;
+    size_t group = channel / layout->outputs, output = channel % layout->outputs;
+    size_t first_plane = (image * layout->groups + group) * layout->inputs;
+    double sum = call->inputs[2] ? element_get(call->inputs[2], channel) : 0;
+    struct window_cursor tap;
+    for (cursor_start(&tap, &geometry->window, position); !tap.done; cursor_advance(&tap)) {
+        for (size_t input = 0; input < layout->inputs; input++) {
+            size_t plane = (first_plane + input) * geometry->window.input_size;
+            size_t filter = filter_offset(layout, group, output, input);
+            sum += element_get(call->inputs[0], plane + tap.input) *
+                   element_get(call->inputs[1], filter + tap.weight);
+        }
+    }
+    return sum;
+}
+
+static int conv_run(const struct op_call *call)
+{
+    const struct window *window = &((const struct conv_geometry *)call->params)->window;
+    size_t index = 0;
+    for (int64_t image = 0; image < window->output.dims[0]; image++)
+        for (int64_t channel = 0; channel < window->output.dims[1]; channel++)
+            for (size_t position = 0; position < window->output_size; position++)
+                element_set(call->outputs[0], index++,
+                            convolve_position(call, image, channel, position));
+    return 0;
+}
+
+static int conv_prepare(struct op_prepare *prepare)
+{
+    prepare->run = conv_run;
+    return conv_prepare_geometry(prepare, prepare->params);
+}
+
+#define CONVOLUTION                                                                                \
+    .since = 1, .inputs = "T T T?", .outputs = "T", .types = TYPES_FLOAT,                          \
+    .params_size = sizeof(struct conv_geometry), .infer = conv_infer, .prepare = conv_prepare
+
+const struct op conv_ops[] = {
+    {.name = "Conv", .variant = CONV_FORWARD, CONVOLUTION},
+    {.name = "ConvTranspose", .variant = CONV_TRANSPOSED, CONVOLUTION},
+    {0},
+};

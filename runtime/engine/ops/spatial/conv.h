@@ -1,0 +1,41 @@
+/* Conv and ConvTranspose. In float32 and one or two dimensions they are lowered to DirectConv and
+ * DirectConvTranspose, whose weights come from PackFilters unless they are depthwise. Those have
+ * the original's attributes, and also:
+ *   filters      the shape of the original weights
+ *   activation   the bytes of a struct activation */
+#pragma once
+
+#include "engine/ops/spatial/window.h"
+
+/* An operator's `variant`. */
+enum { CONV_FORWARD, CONV_TRANSPOSED };
+
+/* Weights are [groups * outputs, inputs, taps...], or if transposed [groups * inputs, outputs,
+ * taps...]. */
+struct filter_layout {
+    size_t groups;
+    size_t inputs, outputs; /* channels of one group */
+    size_t taps;
+    bool transposed;
+};
+
+int filter_layout_of(struct filter_layout *layout, const struct node *node,
+                     const ringside_shape *filters, bool transposed, struct error *error);
+
+/* Where the taps from an input to an output of one group start. */
+static inline size_t filter_offset(const struct filter_layout *layout, size_t group, size_t output,
+                                   size_t input)
+{
+    size_t pair =
+        layout->transposed ? input * layout->outputs + output : output * layout->inputs + input;
+    return (group * layout->inputs * layout->outputs + pair) * layout->taps;
+}
+
+struct conv_geometry {
+    struct filter_layout layout;
+    struct window window;
+};
+
+/* Checks the shapes and gives the output its own. */
+int conv_prepare_geometry(struct op_prepare *prepare, struct conv_geometry *geometry);
+int conv_infer(struct node *node, struct error *error);

@@ -1,0 +1,164 @@
+/* MaxPool, AveragePool and LpPool. */
+#include "engine/ops/element.h"
+#include "engine/ops/spatial/spatial.h"
+#include "engine/ops/spatial/window.h"
+
+#include <math.h>
+
+struct pool_params {
+    struct window window;
+    enum pool_kind kind;
+    size_t planes;
+    bool counts_padding;
+    bool column_major; /* of the indices */
+    double power;
+};
+
+/* How many taps of one output an average counts along one axis. */
+static ptrdiff_t counted_taps(const struct pool_params *params, int index, ptrdiff_t output)
+{
+    struct window_axis axis = params->window.axes[index];
+    if (params->counts_padding) {
+        axis.input += params->window.end_pads[index] - axis.first;
+        axis.first = 0;
+    }
+    ptrdiff_t taps = axis_trim(axis_part(axis, output, 1)).taps;
+    return taps ? taps : 1;
+}
+
+static int tuned_run(const struct op_call *call)
+{
+    const struct pool_params *params = call->params;
+    const struct window *window = &params->window;
+    struct pooling pooling = {.rows = axis_trim(window_rows(window)),
+                              .columns = axis_trim(window_columns(window)),
+                              .planes = params->planes};
+    if (params->kind == POOL_AVERAGE) {
+        float *rows = call->scratch, *columns = rows + pooling.rows.output;
+        for (ptrdiff_t i = 0; i < pooling.rows.output; i++)
+            rows[i] = window->rank == 2 ? (float)counted_taps(params, 0, i) : 1;
+        for (ptrdiff_t i = 0; i < pooling.columns.output; i++)
+            columns[i] = (float)counted_taps(params, window->rank - 1, i);
+        pooling.row_counts = rows;
+        pooling.column_counts = columns;
+    }
+    ISA_TABLE(pool_kernels)->windows(&pooling, call->outputs[0]->data, call->inputs[0]->data);
+    return 0;
+}
+
+static int64_t column_major_index(const struct window *window, int64_t index)
+{
+    int64_t reversed = 0;
+    for (int i = window->rank - 1; i >= 0; i--) {
+        reversed = reversed * window->axes[i].input + index % window->axes[i].input;
+        index /= window->axes[i].input;
+    }
+    return reversed;
+}
+
+static void pool_maximum(const struct op_call *call, size_t plane, size_t position)
+{
+    const struct pool_params *params = call->params;
+    size_t first = plane * params->window.input_size;
+    double largest = -INFINITY;
+    int64_t best = -1;
+    struct window_cursor tap;
+    for (cursor_start(&tap, &params->window, position); !tap.done; cursor_advance(&tap)) {
+        double x = element_get(call->inputs[0], first + tap.input);
+        if (best < 0 || x > largest || isnan(x)) {
+            largest = x;
+            best = tap.input;
+        }
+    }
+    size_t index = plane * params->window.output_size + position;
+    element_set(call->outputs[0], index, largest);
+    if (!call->outputs[1])
+        return;
+    if (params->column_major && best >= 0)
+        best = column_major_index(&params->window, best);
+    ((int64_t *)call->outputs[1]->data)[index] = best < 0 ? best : (int64_t)first + best;
+}
+
+static void pool_sum(const struct op_call *call, size_t plane, size_t position)
+{
+    const struct pool_params *params = call->params;
+    const struct window *window = &params->window;
+    double sum = 0;
+    struct window_cursor tap;
+    for (cursor_start(&tap, window, position); !tap.done; cursor_advance(&tap)) {
+        double x = element_get(call->inputs[0], plane * window->input_size + tap.input);
+        sum += params->kind == POOL_LP ? pow(fabs(x), params->power) : x;
+    }
+    size_t rest = position;
+    for (int i = window->rank - 1; params->kind == POOL_AVERAGE && i >= 0; i--) {
+        sum /= (double)counted_taps(params, i, (ptrdiff_t)rest % window->axes[i].output);
+        rest /= window->axes[i].output;
+    }
+    element_set(call->outputs[0], plane * window->output_size + position,
+                params->kind == POOL_LP ? pow(sum, 1 / params->power) : sum);
+}
+
+static int plain_run(const struct op_call *call)
+{
+    const struct pool_params *params = call->params;
+    for (size_t plane = 0; plane < params->planes; plane++)
+        for (size_t position = 0; position < params->window.output_size; position++)
+            (params->kind == POOL_MAX ? pool_maximum : pool_sum)(call, plane, position);
+    return 0;
+}
+
+static int pool_prepare(struct op_prepare *prepare)
+{
+    const struct node *node = prepare->node;
+    const struct tensor *input = prepare->inputs[0];
+    struct pool_params *params = prepare->params;
+    struct window *window = &params->window;
+    params->kind = node->op->variant;
+    params->counts_padding = node_int(node, "count_include_pad", 0);
+    params->column_major = node_int(node, "storage_order", 0);
+    int status = node_power(node, &params->power, prepare->error);
+    if (status == 0)
+        status = window_resolve(window, node, &input->shape, NULL, false, prepare->error);
+    if (status == 0)
+        status = op_output(prepare, 0, &window->output);
+    bool has_indices = params->kind == POOL_MAX && prepare->outputs[1];
+    if (status == 0 && has_indices)
+        status = op_output(prepare, 1, &window->output);
+    if (status < 0)
+        return status;
+
+    params->planes = shape_product(&input->shape, 0, 2);
+    bool tuned = input->type == RINGSIDE_FLOAT32 && window->rank <= 2 && !has_indices &&
+                 params->kind != POOL_LP;
+    prepare->run = tuned ? tuned_run : plain_run;
+    if (!tuned || params->kind != POOL_AVERAGE)
+        return 0;
+    size_t offset;
+    return op_scratch(prepare, window_rows(window).output + window_columns(window).output,
+                      sizeof(float), &offset);
+}
+
+static int pool_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    struct window window;
+    if (window_resolve(&window, node, &node->inputs[0]->shape, NULL, false, NULL) == 0)
+        for (size_t i = 0; i < node->output_count; i++)
+            node->outputs[i]->shape = window.output;
+    return 0;
+}
+
+#define POOLING                                                                                    \
+    .since = 1, .inputs = "T", .params_size = sizeof(struct pool_params), .infer = pool_infer,     \
+    .prepare = pool_prepare
+
+const struct op pool_ops[] = {
+    {.name = "AveragePool", .outputs = "T", .types = TYPES_FLOAT, .variant = POOL_AVERAGE, POOLING},
+    {.name = "LpPool", .outputs = "T", .types = TYPES_FLOAT, .variant = POOL_LP, POOLING},
+    {.name = "MaxPool",
+     .outputs = "T L?",
+     .types = TYPES_FLOAT | TYPE_BIT(RINGSIDE_INT8) | TYPE_BIT(RINGSIDE_UINT8),
+     .variant = POOL_MAX,
+     POOLING},
+    {0},
+};

@@ -1,0 +1,239 @@
+/* Resizes one axis at a time, from tables of the inputs that make each output. */
+#include "engine/ops/element.h"
+#include "engine/ops/spatial/resize.h"
+#include "engine/ops/spatial/spatial.h"
+
+#include <math.h>
+#include <string.h>
+
+/* In a table of sources: the output lies outside the input, and takes the extrapolation value. */
+#define OUTSIDE (-1)
+
+/* In float32, as in ONNX Runtime, so that a coordinate on a tie rounds the same way. */
+static float input_coordinate(const struct resize_params *params, const struct resize_axis *axis,
+                              int64_t index)
+{
+    float x = (float)index, last = (float)(axis->input - 1), scale = axis->scale;
+    switch (params->coordinates) {
+    case COORDINATES_HALF_PIXEL_SYMMETRIC: {
+        float covered = (float)axis->output / (scale * (float)axis->input);
+        return (float)axis->input / 2 * (1 - covered) + (x + 0.5f) / scale - 0.5f;
+    }
+    case COORDINATES_PYTORCH_HALF_PIXEL:
+        return axis->length > 1 ? (x + 0.5f) / scale - 0.5f : 0;
+    case COORDINATES_ALIGN_CORNERS:
+        return axis->length > 1 ? x * last / (axis->length - 1) : 0;
+    case COORDINATES_ASYMMETRIC:
+        return x / scale;
+    case COORDINATES_TF_HALF_PIXEL:
+        return (x + 0.5f) / scale;
+    case COORDINATES_TF_CROP:
+        if (axis->length > 1)
+            return axis->start * last + x * (axis->end - axis->start) * last / (axis->length - 1);
+        return 0.5f * (axis->start + axis->end) * last;
+    default:
+        return (x + 0.5f) / scale - 0.5f;
+    }
+}
+
+static bool is_outside(const struct resize_params *params, const struct resize_axis *axis, float x)
+{
+    return params->coordinates == COORDINATES_TF_CROP && !(x >= 0 && x <= (float)(axis->input - 1));
+}
+
+static int64_t clamp_index(const struct resize_axis *axis, int64_t index)
+{
+    return index < 0 ? 0 : index < axis->input ? index : axis->input - 1;
+}
+
+static int64_t nearest_source(const struct resize_params *params, const struct resize_axis *axis,
+                              int64_t index)
+{
+    float x = input_coordinate(params, axis, index);
+    if (is_outside(params, axis, x))
+        return OUTSIDE;
+    float below = floorf(x), fraction = x - below;
+    bool up = params->rounding == ROUND_HALF_DOWN ? fraction > 0.5f
+              : params->rounding == ROUND_HALF_UP ? fraction >= 0.5f
+              : params->rounding == ROUND_BY_SCALE ? fraction > 0 && axis->scale < 1
+                                                   : fraction > 0 && params->rounding == ROUND_UP;
+    return clamp_index(axis, (int64_t)below + up);
+}
+
+struct gathering {
+    const struct resize_params *params;
+    int last;                                  /* beyond this axis, nothing changes */
+    const int64_t *sources[RINGSIDE_MAX_RANK]; /* NULL for an axis that does not */
+    size_t input_pitch[RINGSIDE_MAX_RANK], output_pitch[RINGSIDE_MAX_RANK];
+    ringside_type type;
+};
+
+static void extrapolate(const struct gathering *gathering, char *to, size_t bytes)
+{
+    struct tensor part = {.data = to, .type = gathering->type};
+    for (size_t i = 0; i < bytes / ringside_type_size(part.type); i++)
+        element_set(&part, i, gathering->params->extrapolation);
+}
+
+static void gather_along(const struct gathering *gathering, int axis, char *to, const char *from)
+{
+    const int64_t *sources = gathering->sources[axis];
+    size_t pitch = gathering->output_pitch[axis], input_pitch = gathering->input_pitch[axis];
+    int64_t count = gathering->params->axes[axis].output;
+    if (axis == gathering->last && pitch == sizeof(float) &&
+        gathering->params->coordinates != COORDINATES_TF_CROP) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * sizeof(float), from + sources[i] * sizeof(float), sizeof(float));
+        return;
+    }
+    for (int64_t i = 0; i < count; i++, to += pitch) {
+        int64_t source = sources ? sources[i] : i;
+        if (source == OUTSIDE)
+            extrapolate(gathering, to, pitch);
+        else if (axis == gathering->last)
+            memcpy(to, from + source * input_pitch, pitch);
+        else if (sources && i && source == sources[i - 1])
+            memcpy(to, to - pitch, pitch);
+        else
+            gather_along(gathering, axis + 1, to, from + source * input_pitch);
+    }
+}
+
+int resize_nearest_run(const struct op_call *call)
+{
+    const struct resize_params *params = call->params;
+    const struct tensor *input = call->inputs[0], *output = call->outputs[0];
+    struct gathering gathering = {.params = params, .type = input->type};
+    int64_t *table = (int64_t *)((char *)call->scratch + params->sources);
+    size_t size = ringside_type_size(input->type);
+    for (int i = 0; i < params->rank; i++) {
+        const struct resize_axis *axis = &params->axes[i];
+        gathering.input_pitch[i] = shape_product(&input->shape, i + 1, params->rank) * size;
+        gathering.output_pitch[i] = shape_product(&output->shape, i + 1, params->rank) * size;
+        if (!axis->taps)
+            continue;
+        gathering.last = i;
+        gathering.sources[i] = table;
+        for (int64_t j = 0; j < axis->output; j++)
+            *table++ = nearest_source(params, axis, j);
+    }
+    gather_along(&gathering, 0, output->data, input->data);
+    return 0;
+}
+
+static double filter_weight(const struct resize_params *params, double distance)
+{
+    double x = fabs(distance), a = params->cubic_coefficient;
+    if (params->mode == RESIZE_LINEAR)
+        return x < 1 ? 1 - x : 0;
+    if (x <= 1)
+        return ((a + 2) * x - (a + 3)) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+static void weigh_output(const struct resize_params *params, const struct resize_axis *axis,
+                         int64_t index, int64_t *sources, float *weights)
+{
+    float x = input_coordinate(params, axis, index);
+    if (is_outside(params, axis, x)) {
+        sources[0] = OUTSIDE;
+        return;
+    }
+    double squeeze = params->antialias && axis->scale < 1 ? axis->scale : 1, total = 0;
+    int64_t first = (int64_t)floorf(x) - axis->taps / 2 + 1;
+    for (int64_t tap = 0; tap < axis->taps; tap++) {
+        sources[tap] = clamp_index(axis, first + tap);
+        bool excluded = params->exclude_outside && sources[tap] != first + tap;
+        weights[tap] = excluded ? 0 : (float)filter_weight(params, ((double)(first + tap) - x) * squeeze);
+        total += weights[tap];
+    }
+    bool normalize = (params->antialias || params->exclude_outside) && total != 0;
+    for (int64_t tap = 0; normalize && tap < axis->taps; tap++)
+        weights[tap] = (float)(weights[tap] / total);
+}
+
+/* One output index of one axis: `inner` elements, each a weighted sum of `taps` others. */
+struct blend {
+    const int64_t *sources;
+    const float *weights;
+    int64_t taps;
+    size_t inner;
+};
+
+/* In fixed pieces, which the compiler turns into vectors. */
+static void blend_floats(const struct blend *blend, float *restrict to, const float *restrict from)
+{
+    enum { PIECE = 8 };
+    size_t i = 0;
+    for (; i + PIECE <= blend->inner; i += PIECE) {
+        float sums[PIECE] = {0};
+        for (int64_t tap = 0; tap < blend->taps; tap++)
+#pragma GCC unroll 8
+            for (size_t lane = 0; lane < PIECE; lane++)
+                sums[lane] += blend->weights[tap] * from[blend->sources[tap] * blend->inner + i + lane];
+        memcpy(to + i, sums, sizeof sums);
+    }
+    for (; i < blend->inner; i++) {
+        float sum = 0;
+        for (int64_t tap = 0; tap < blend->taps; tap++)
+            sum += blend->weights[tap] * from[blend->sources[tap] * blend->inner + i];
+        to[i] = sum;
+    }
+}
+
+static void blend_any(const struct blend *blend, const struct tensor *to, size_t at,
+                      const struct tensor *from, size_t first, float extrapolation)
+{
+    bool outside = blend->sources[0] == OUTSIDE;
+    for (size_t i = 0; i < blend->inner; i++) {
+        double sum = outside ? extrapolation : 0;
+        for (int64_t tap = 0; !outside && tap < blend->taps; tap++)
+            sum += blend->weights[tap] *
+                   element_get(from, first + blend->sources[tap] * blend->inner + i);
+        element_set(to, at + i, type_is_floating(to->type) ? sum : nearbyint(sum));
+    }
+}
+
+static void interpolate_axis(const struct op_call *call, int index, const struct tensor *to,
+                             const struct tensor *from)
+{
+    const struct resize_params *params = call->params;
+    const struct resize_axis *axis = &params->axes[index];
+    int64_t *sources = (int64_t *)((char *)call->scratch + params->sources);
+    float *weights = (float *)((char *)call->scratch + params->weights);
+    for (int64_t i = 0; i < axis->output; i++)
+        weigh_output(params, axis, i, sources + i * axis->taps, weights + i * axis->taps);
+
+    size_t outer = shape_product(&from->shape, 0, index);
+    size_t inner = shape_product(&from->shape, index + 1, params->rank);
+    for (size_t slab = 0, at = 0; slab < outer; slab++) {
+        size_t first = slab * axis->input * inner;
+        for (int64_t i = 0; i < axis->output; i++, at += inner) {
+            struct blend blend = {sources + i * axis->taps, weights + i * axis->taps, axis->taps,
+                                  inner};
+            if (from->type == RINGSIDE_FLOAT32 && blend.sources[0] != OUTSIDE)
+                blend_floats(&blend, (float *)to->data + at, (const float *)from->data + first);
+            else
+                blend_any(&blend, to, at, from, first, params->extrapolation);
+        }
+    }
+}
+
+int resize_interpolating_run(const struct op_call *call)
+{
+    const struct resize_params *params = call->params;
+    struct tensor from = *call->inputs[0];
+    for (int pass = 0; pass < params->pass_count; pass++) {
+        int axis = params->passes[pass];
+        struct tensor to = *call->outputs[0];
+        if (pass + 1 < params->pass_count) {
+            to = (struct tensor){.data = (char *)call->scratch + params->stages[pass % 2],
+                                 .type = resize_stage_type(from.type),
+                                 .shape = from.shape};
+            to.shape.dims[axis] = params->axes[axis].output;
+        }
+        interpolate_axis(call, axis, &to, &from);
+        from = to;
+    }
+    return 0;
+}

@@ -1,0 +1,36 @@
+/* What the files of this family share. */
+#pragma once
+
+#include "engine/ops/table.h"
+
+extern const struct op conv_ops[], direct_conv_ops[], global_pool_ops[], pad_ops[], pool_ops[],
+    resize_ops[], unpool_ops[];
+
+/* Rewrites of Conv and ConvTranspose. */
+int conv_absorb_affine(struct node *node, struct error *error);
+int conv_lower(struct node *node, struct error *error);
+
+/* A string attribute as its place among `choices`, which end with NULL. Absent, it is the first. */
+int node_choice(const struct node *node, const char *name, const char *const *choices, int *index,
+                struct error *error);
+
+/* Where each of `count` listed axes lies in [0, rank). With a NULL list, they are the first. */
+int resolve_axes(const int64_t *listed, size_t count, int rank, int *axes, struct error *error);
+
+/* memcpy(), without a call for the usual size. */
+static inline void copy_element(void *to, const void *from, size_t size)
+{
+    if (size == sizeof(float))
+        __builtin_memcpy(to, from, sizeof(float));
+    else
+        __builtin_memcpy(to, from, size);
+}
+
+/* An infer() that gives output 0 the rank of input 0. */
+int infer_same_rank(struct node *node, struct error *error);
+
+/* The `variant` of a pooling operator. */
+enum pool_kind { POOL_MAX, POOL_AVERAGE, POOL_LP };
+
+/* The attribute p of a norm. */
+int node_power(const struct node *node, double *power, struct error *error);
