@@ -7,7 +7,7 @@
 #define VEC_WIDTH 8
 #define VEC_REGISTERS 16
 
-typedef __m256 vec;
+typedef float vec __attribute__((vector_size(32)));
 typedef int32_t vec_int __attribute__((vector_size(sizeof(vec))));
 typedef __m256 vec_mask;
 

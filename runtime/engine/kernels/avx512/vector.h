@@ -7,7 +7,7 @@
 #define VEC_WIDTH 16
 #define VEC_REGISTERS 32
 
-typedef __m512 vec;
+typedef float vec __attribute__((vector_size(64)));
 typedef int32_t vec_int __attribute__((vector_size(sizeof(vec))));
 typedef __mmask16 vec_mask;
 

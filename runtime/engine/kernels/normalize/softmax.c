@@ -99,7 +99,7 @@ static void along_rows(float *to, const float *from, size_t rows, size_t length,
 {
     for (size_t first = 0; first < rows; first += VEC_WIDTH) {
         size_t at = first * length, block = vec_lanes(rows - first);
-        if (length < VEC_WIDTH && rows >= VEC_WIDTH / 2)
+        if (length < VEC_WIDTH && 2 * rows >= VEC_WIDTH)
             softmax_short_rows(to + at, from + at, block, length, logarithm);
         else if (logarithm)
             softmax_long_rows(to + at, from + at, block, length, true);
@@ -108,7 +108,17 @@ static void along_rows(float *to, const float *from, size_t rows, size_t length,
     }
 }
 
+static void add_mask(float *scores, const float *mask, size_t count)
+{
+    for (size_t i = 0; i < count; i += VEC_WIDTH) {
+        size_t lanes = vec_lanes(count - i);
+        vec sum = vec_load_first(scores + i, lanes) + vec_load_first(mask + i, lanes);
+        vec_store_lanes(scores + i, sum, lanes);
+    }
+}
+
 const struct softmax_kernels ISA_NAME(softmax_kernels) = {
     .along_rows = along_rows,
     .along_columns = along_columns,
+    .add_mask = add_mask,
 };

@@ -13,6 +13,9 @@ struct softmax_kernels {
     /* Along each column of a [length, columns] matrix. */
     void (*along_columns)(float *to, const float *from, size_t length, size_t columns,
                           bool logarithm);
+
+    /* Adds a row of an attention mask to its scores. */
+    void (*add_mask)(float *scores, const float *mask, size_t count);
 };
 
 ISA_DECLARE(struct softmax_kernels, softmax_kernels);

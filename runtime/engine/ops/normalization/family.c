@@ -1,5 +1,26 @@
-#include "engine/ops/table.h"
+#include "engine/ops/normalization/family.h"
 
-static const struct op *const ops[] = {NULL};
+#include "engine/ops/dense/widen.h"
 
-const struct op_family normalization_family = {.name = "normalization", .ops = ops};
+static const struct op *const ops[] = {
+    along_axis_ops, attention_ops,      batch_norm_ops, fused_attention_ops,
+    layer_norm_ops, local_response_ops, rotary_ops,     NULL,
+};
+
+static const struct rewrite rewrites[] = {
+    {STAGE_SIMPLIFY, "Attention", widen_halves},
+    {STAGE_SIMPLIFY, "Div", recognize_layer_norm},
+    {STAGE_SIMPLIFY, "Mul", recognize_layer_norm},
+    {STAGE_SIMPLIFY, "Mul", fold_into_layer_norm},
+    {STAGE_SIMPLIFY, "Add", fold_into_layer_norm},
+    {STAGE_LOWER, "BatchNormalization", lower_batch_norm},
+    {STAGE_LOWER, "MatMul", recognize_attention},
+    {STAGE_FUSE, "Transpose", fuse_attention_transpose},
+    {0},
+};
+
+const struct op_family normalization_family = {
+    .name = "normalization",
+    .ops = ops,
+    .rewrites = rewrites,
+};

@@ -1,0 +1,141 @@
+/* Softmax, LogSoftmax, Hardmax and LpNormalization: each maps the lines along one axis. */
+#include "engine/kernels/normalize/softmax.h"
+#include "engine/ops/dense/elements.h"
+#include "engine/ops/normalization/family.h"
+
+#include <math.h>
+
+enum function { SOFTMAX, LOG_SOFTMAX, HARDMAX, L1_NORM, L2_NORM };
+
+struct lines {
+    enum function function;
+    size_t outer, length, inner;
+};
+
+/* One line: its elements are `stride` apart. */
+struct line {
+    const struct tensor *from;
+    struct tensor *to;
+    size_t first, end, stride;
+};
+
+static size_t first_largest(const struct line *line)
+{
+    size_t best = line->first;
+    for (size_t at = line->first; at < line->end; at += line->stride)
+        if (real_at(line->from, at) > real_at(line->from, best))
+            best = at;
+    return best;
+}
+
+static void softmax_line(const struct line *line, bool logarithm)
+{
+    double largest = real_at(line->from, first_largest(line)), total = 0;
+    for (size_t at = line->first; at < line->end; at += line->stride)
+        total += exp(real_at(line->from, at) - largest);
+    for (size_t at = line->first; at < line->end; at += line->stride) {
+        double shifted = real_at(line->from, at) - largest;
+        real_set(line->to, at, logarithm ? shifted - log(total) : exp(shifted) / total);
+    }
+}
+
+static void hardmax_line(const struct line *line)
+{
+    size_t best = first_largest(line);
+    for (size_t at = line->first; at < line->end; at += line->stride)
+        real_set(line->to, at, at == best);
+}
+
+static void norm_line(const struct line *line, bool squares)
+{
+    double total = 0;
+    for (size_t at = line->first; at < line->end; at += line->stride) {
+        double x = real_at(line->from, at);
+        total += squares ? x * x : fabs(x);
+    }
+    double norm = squares ? sqrt(total) : total;
+    for (size_t at = line->first; at < line->end; at += line->stride)
+        real_set(line->to, at, norm == 0 ? 0 : real_at(line->from, at) / norm);
+}
+
+static int lines_run(const struct op_call *call)
+{
+    const struct lines *lines = call->params;
+    size_t block = lines->length * lines->inner;
+    for (size_t i = 0; i < lines->outer * lines->inner; i++) {
+        size_t first = i / lines->inner * block + i % lines->inner;
+        struct line line = {call->inputs[0], call->outputs[0], first, first + block, lines->inner};
+        if (lines->function == HARDMAX)
+            hardmax_line(&line);
+        else if (lines->function >= L1_NORM)
+            norm_line(&line, lines->function == L2_NORM);
+        else
+            softmax_line(&line, lines->function == LOG_SOFTMAX);
+    }
+    return 0;
+}
+
+static int softmax_float32_run(const struct op_call *call)
+{
+    const struct lines *lines = call->params;
+    const struct softmax_kernels *kernels = ISA_TABLE(softmax_kernels);
+    const float *from = call->inputs[0]->data;
+    float *to = call->outputs[0]->data;
+    bool logarithm = lines->function == LOG_SOFTMAX;
+    if (lines->inner == 1) {
+        kernels->along_rows(to, from, lines->outer, lines->length, logarithm);
+        return 0;
+    }
+    for (size_t at = 0; at < call->inputs[0]->count; at += lines->length * lines->inner)
+        kernels->along_columns(to + at, from + at, lines->length, lines->inner, logarithm);
+    return 0;
+}
+
+static int lines_prepare(struct op_prepare *prepare)
+{
+    const struct node *node = prepare->node;
+    const struct tensor *input = prepare->inputs[0];
+    enum function function = node->op->variant;
+    if (function == L2_NORM && node_int(node, "p", 2) == 1)
+        function = L1_NORM;
+
+    /* Before opset 13, a line was everything from the axis on. */
+    bool flattens = function <= HARDMAX && node->opset < 13;
+    int axis, rank = input->shape.rank;
+    int status = op_axis(node_int(node, "axis", flattens ? 1 : -1), rank, &axis, prepare->error);
+    if (status < 0)
+        return status;
+    int end = flattens ? rank : axis + 1;
+    *(struct lines *)prepare->params = (struct lines){
+        .function = function,
+        .outer = shape_product(&input->shape, 0, axis),
+        .length = shape_product(&input->shape, axis, end),
+        .inner = shape_product(&input->shape, end, rank),
+    };
+    bool is_tuned = input->type == RINGSIDE_FLOAT32 && function <= LOG_SOFTMAX;
+    prepare->run = is_tuned ? softmax_float32_run : lines_run;
+    prepare->in_place = 1u << 0;
+    return op_output(prepare, 0, &input->shape);
+}
+
+static int lp_norm_infer(struct node *node, struct error *error)
+{
+    int64_t p = node_int(node, "p", 2);
+    return p == 1 || p == 2 ? 0
+                            : fail(error, -EINVAL, "p is %lld; it must be 1 or 2", (long long)p);
+}
+
+#define LINES_OP(op_name, function, op_infer)                                                      \
+    {                                                                                              \
+        .name = (op_name), .since = 1, .inputs = "T", .outputs = "T", .types = TYPES_FLOAT,        \
+        .flags = OP_KEEPS_SHAPE, .variant = (function), .params_size = sizeof(struct lines),       \
+        .infer = (op_infer), .prepare = lines_prepare                                              \
+    }
+
+const struct op along_axis_ops[] = {
+    LINES_OP("Hardmax", HARDMAX, NULL),
+    LINES_OP("LogSoftmax", LOG_SOFTMAX, NULL),
+    LINES_OP("LpNormalization", L2_NORM, lp_norm_infer),
+    LINES_OP("Softmax", SOFTMAX, NULL),
+    {0},
+};

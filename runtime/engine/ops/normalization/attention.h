@@ -1,0 +1,44 @@
+/* softmax(scale Q K^T + mask) V for every head, over operands that are read through strides. */
+#pragma once
+
+#include "engine/ops/dense/elements.h"
+
+/* Where a [batch, heads, rows, columns] operand lies in its tensor. */
+struct head_layout {
+    size_t first;
+    size_t batch, head, row, column; /* strides; the last is 1, but for the keys and the mask */
+};
+
+static inline size_t head_offset(const struct head_layout *layout, size_t batch, size_t head,
+                                 size_t row)
+{
+    return layout->first + batch * layout->batch + head * layout->head + row * layout->row;
+}
+
+/* What the fourth output of ONNX's operator shows, by its number there. */
+enum attention_probe { PROBE_PRODUCT, PROBE_CAPPED, PROBE_MASKED, PROBE_WEIGHTS };
+
+struct attention {
+    size_t batch, heads, queries, keys, depth, value_depth;
+    size_t heads_per_key;
+    struct head_layout q, k, v, mask, y; /* the keys have a stride of 1 along rows or columns */
+    size_t mask_keys;                    /* those beyond are masked out */
+    size_t past_keys;                    /* which every query sees, despite `is_causal` */
+    size_t scores, transposed_keys;      /* offsets in the scratch */
+    double scale, softcap;
+    enum attention_probe probe;
+    bool is_causal;
+};
+
+struct attention_operands {
+    const struct tensor *q, *k, *v;
+    const struct tensor *mask;       /* bool or floating-point; can be NULL */
+    const struct tensor *key_counts; /* int64, for each entry of the batch; can be NULL */
+    struct tensor *y;
+    struct tensor *probe; /* [batch, heads, queries, keys]; can be NULL */
+};
+
+int attention_reserve(struct op_prepare *prepare, struct attention *attention);
+
+void attention_run_heads(const struct op_call *call, const struct attention *attention,
+                         const struct attention_operands *operands);
