@@ -1,0 +1,1 @@
+executable('operator_manual', 'operator_manual.c', dependencies: runtime_dep)

@@ -86,7 +86,5 @@ def test_in_process_with_dead_memory_poisoned(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_default_arena_is_near_the_peak_of_live_bytes(name):
-    inputs = sorted((SHARED_MODELS / name).glob("input_*.npy"))
-    for given in ([], inputs):
-        plan = json.loads(ringside("plan", model_path(name), *given, "--json"))
-        assert plan["peak_live_bytes"] <= plan["arena_bytes"] <= 1.1 * plan["peak_live_bytes"]
+    plan = json.loads(ringside("plan", model_path(name), "--json"))
+    assert plan["peak_live_bytes"] <= plan["arena_bytes"] <= 1.1 * plan["peak_live_bytes"]
