@@ -14,6 +14,7 @@
 static const struct command *const commands[] = {
     &run_command,
     &inspect_command,
+    &plan_command,
     NULL,
 };
 

@@ -127,11 +127,6 @@ static json_t *report_plan(const struct planning *planning)
                      "tick_share", plan->tick_share, "tensors", report_tensors(plan));
 }
 
-static uint64_t member_number(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
 static void print_summary(const json_t *report)
 {
     size_t index;
