@@ -4,8 +4,8 @@
  * during its life. A segment tree over time answers both with a logarithmic number of nodes, and
  * each node keeps only the merged byte ranges of its tensors, which are few even where the tensors
  * are many. */
-#include "engine/plan/layout.h"
 #include "engine/plan/ranges.h"
+#include "engine/plan/timeline.h"
 
 #include <stdlib.h>
 
@@ -33,11 +33,11 @@ struct occupancy {
     size_t effort;
 };
 
-static size_t number_moments(const struct layout *layout, struct span *spans)
+static size_t number_moments(const struct timeline *timeline, struct span *spans)
 {
     size_t moment = 0;
-    for (size_t i = 0; i < 2 * layout->count; i++) {
-        const struct lifetime_event *event = &layout->events[i];
+    for (size_t i = 0; i < 2 * timeline->count; i++) {
+        const struct lifetime_event *event = &timeline->events[i];
         if (event->ends) {
             spans[event->tensor].last = moment;
             continue;
@@ -91,20 +91,20 @@ static bool place(struct occupancy *occupancy, struct planned_tensor *tensor, st
     return true;
 }
 
-static bool place_all(const struct layout *layout, size_t *order, struct span *spans)
+static bool place_all(const struct timeline *timeline, size_t *order, struct span *spans)
 {
-    struct occupancy occupancy = {.moments = number_moments(layout, spans),
+    struct occupancy occupancy = {.moments = number_moments(timeline, spans),
                                   .effort = EFFORT_AT_START};
     occupancy.nodes = calloc(occupancy.moments, 2 * sizeof *occupancy.nodes);
     if (!occupancy.nodes)
         return false;
-    for (size_t i = 0; i < layout->count; i++)
+    for (size_t i = 0; i < timeline->count; i++)
         order[i] = i;
-    qsort_r(order, layout->count, sizeof *order, compare_by_size, layout->tensors);
+    qsort_r(order, timeline->count, sizeof *order, compare_by_size, timeline->tensors);
 
     bool placed = true;
-    for (size_t i = 0; placed && i < layout->count; i++) {
-        struct planned_tensor *tensor = &layout->tensors[order[i]];
+    for (size_t i = 0; placed && i < timeline->count; i++) {
+        struct planned_tensor *tensor = &timeline->tensors[order[i]];
         tensor->offset = 0;
         placed = tensor->bytes == 0 || place(&occupancy, tensor, spans[order[i]]);
     }
@@ -116,11 +116,11 @@ static bool place_all(const struct layout *layout, size_t *order, struct span *s
     return placed;
 }
 
-bool layout_greedy(const struct layout *layout)
+bool place_greedily(const struct timeline *timeline)
 {
-    size_t *order = calloc(layout->count, sizeof *order);
-    struct span *spans = calloc(layout->count, sizeof *spans);
-    bool placed = order && spans && place_all(layout, order, spans);
+    size_t *order = calloc(timeline->count, sizeof *order);
+    struct span *spans = calloc(timeline->count, sizeof *spans);
+    bool placed = order && spans && place_all(timeline, order, spans);
     free(order);
     free(spans);
     return placed;

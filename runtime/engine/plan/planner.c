@@ -1,7 +1,7 @@
 #include "engine/plan/planner.h"
 
 #include "base/checked.h"
-#include "engine/plan/layout.h"
+#include "engine/plan/timeline.h"
 
 #include <stdlib.h>
 
@@ -34,48 +34,48 @@ static int compare_events(const void *event_a, const void *event_b, void *tensor
     return compare_by_size(&a->tensor, &b->tensor, tensors);
 }
 
-static int layout_fill(struct layout *layout, const struct planned_tensor *tensors,
-                       size_t alignment, struct error *error)
+static int timeline_fill(struct timeline *timeline, const struct planned_tensor *tensors,
+                         size_t alignment, struct error *error)
 {
-    if (!layout->tensors || !layout->events)
+    if (!timeline->tensors || !timeline->events)
         return fail_memory(error);
     size_t total = 0;
-    for (size_t i = 0; i < layout->count; i++) {
-        struct planned_tensor *rounded = &layout->tensors[i];
+    for (size_t i = 0; i < timeline->count; i++) {
+        struct planned_tensor *rounded = &timeline->tensors[i];
         *rounded = tensors[i];
         if (!checked_align(tensors[i].bytes, alignment, &rounded->bytes) ||
             !checked_add(total, rounded->bytes, &total) || total > PTRDIFF_MAX)
             return fail(error, -ENOMEM, "the intermediate tensors are too large to address");
-        layout->events[2 * i] = (struct lifetime_event){rounded->first, false, i};
-        layout->events[2 * i + 1] = (struct lifetime_event){rounded->last, true, i};
+        timeline->events[2 * i] = (struct lifetime_event){rounded->first, false, i};
+        timeline->events[2 * i + 1] = (struct lifetime_event){rounded->last, true, i};
     }
-    qsort_r(layout->events, 2 * layout->count, sizeof *layout->events, compare_events,
-            layout->tensors);
+    qsort_r(timeline->events, 2 * timeline->count, sizeof *timeline->events, compare_events,
+            timeline->tensors);
     return 0;
 }
 
-/* Needs layout_free() even if it fails. */
-static int layout_init(struct layout *layout, const struct planned_tensor *tensors, size_t count,
-                       size_t alignment, struct error *error)
+/* Needs timeline_free() even if it fails. */
+static int timeline_init(struct timeline *timeline, const struct planned_tensor *tensors,
+                         size_t count, size_t alignment, struct error *error)
 {
-    layout->count = count;
-    layout->tensors = calloc(count, sizeof *layout->tensors);
-    layout->events = calloc(count, 2 * sizeof *layout->events);
-    return layout_fill(layout, tensors, alignment, error);
+    timeline->count = count;
+    timeline->tensors = calloc(count, sizeof *timeline->tensors);
+    timeline->events = calloc(count, 2 * sizeof *timeline->events);
+    return timeline_fill(timeline, tensors, alignment, error);
 }
 
-static void layout_free(struct layout *layout)
+static void timeline_free(struct timeline *timeline)
 {
-    free(layout->tensors);
-    free(layout->events);
+    free(timeline->tensors);
+    free(timeline->events);
 }
 
-static bool layout_bump(const struct layout *layout)
+static bool place_end_to_end(const struct timeline *timeline)
 {
     size_t end = 0;
-    for (size_t i = 0; i < layout->count; i++) {
-        layout->tensors[i].offset = end;
-        end += layout->tensors[i].bytes;
+    for (size_t i = 0; i < timeline->count; i++) {
+        timeline->tensors[i].offset = end;
+        end += timeline->tensors[i].bytes;
     }
     return true;
 }
@@ -83,25 +83,25 @@ static bool layout_bump(const struct layout *layout)
 int plan_arena(enum planner planner, struct planned_tensor *tensors, size_t count, size_t alignment,
                size_t *arena_bytes, struct error *error)
 {
-    static bool (*const planners[PLANNER_COUNT])(const struct layout *) = {
-        [PLANNER_GREEDY] = layout_greedy,
-        [PLANNER_BUMP] = layout_bump,
-        [PLANNER_DISJOINT] = layout_disjoint,
+    static bool (*const planners[PLANNER_COUNT])(const struct timeline *) = {
+        [PLANNER_GREEDY] = place_greedily,
+        [PLANNER_BUMP] = place_end_to_end,
+        [PLANNER_DISJOINT] = place_in_groups,
     };
     *arena_bytes = 0;
     if (count == 0)
         return 0;
-    struct layout layout;
-    int result = layout_init(&layout, tensors, count, alignment, error);
-    if (result == 0 && !planners[planner](&layout))
+    struct timeline timeline;
+    int result = timeline_init(&timeline, tensors, count, alignment, error);
+    if (result == 0 && !planners[planner](&timeline))
         result = fail_memory(error);
     for (size_t i = 0; result == 0 && i < count; i++) {
-        tensors[i].offset = layout.tensors[i].offset;
-        size_t end = tensors[i].offset + layout.tensors[i].bytes;
+        tensors[i].offset = timeline.tensors[i].offset;
+        size_t end = tensors[i].offset + timeline.tensors[i].bytes;
         if (end > *arena_bytes)
             *arena_bytes = end;
     }
-    layout_free(&layout);
+    timeline_free(&timeline);
     return result;
 }
 
@@ -111,15 +111,15 @@ int plan_peak_live_bytes(const struct planned_tensor *tensors, size_t count, siz
     *peak_bytes = 0;
     if (count == 0)
         return 0;
-    struct layout layout;
-    int result = layout_init(&layout, tensors, count, alignment, error);
+    struct timeline timeline;
+    int result = timeline_init(&timeline, tensors, count, alignment, error);
     size_t live = 0;
     for (size_t i = 0; result == 0 && i < 2 * count; i++) {
-        size_t bytes = layout.tensors[layout.events[i].tensor].bytes;
-        live = layout.events[i].ends ? live - bytes : live + bytes;
+        size_t bytes = timeline.tensors[timeline.events[i].tensor].bytes;
+        live = timeline.events[i].ends ? live - bytes : live + bytes;
         if (live > *peak_bytes)
             *peak_bytes = live;
     }
-    layout_free(&layout);
+    timeline_free(&timeline);
     return result;
 }

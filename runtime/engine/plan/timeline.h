@@ -11,7 +11,7 @@ struct lifetime_event {
     size_t tensor;
 };
 
-struct layout {
+struct timeline {
     struct planned_tensor *tensors;
     size_t count; /* not 0 */
 
@@ -20,8 +20,8 @@ struct layout {
 };
 
 /* Each sets the offsets, and returns false if memory runs out. */
-bool layout_greedy(const struct layout *layout);
-bool layout_disjoint(const struct layout *layout);
+bool place_greedily(const struct timeline *timeline);
+bool place_in_groups(const struct timeline *timeline);
 
 /* For qsort_r(): the larger tensor first, and else the one that was given first. */
 int compare_by_size(const void *index_a, const void *index_b, void *tensors);
