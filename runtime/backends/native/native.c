@@ -101,7 +101,7 @@ static int describe_signature(struct native_program *program, struct error *erro
 
     for (size_t i = 0; i < graph->input_count; i++) {
         inputs[i] = describe_value(graph->inputs[i]->name, graph->inputs[i]);
-        time_axes[i] = NO_TIME_AXIS;
+        time_axes[i] = find_time_axis(graph->inputs[i]);
     }
     for (size_t i = 0; i < output_count; i++) {
         outputs[i] = describe_value(graph->outputs[i].name, graph->result->inputs[i]);
@@ -162,15 +162,34 @@ static int native_load(const struct model_source *source, const struct model_opt
     return status;
 }
 
+static int split_work_ahead(struct native_program *program, const struct carry *carry,
+                            struct error *error)
+{
+    struct model *model = program->model;
+    program->tick_share = 1;
+    if (!program->works_ahead || carry->count == 0)
+        return 0;
+    struct known_input *known = model_allocate(model, carry->count, sizeof *known);
+    if (!known)
+        return fail_memory(error);
+    for (size_t i = 0; i < carry->count; i++) {
+        const struct carried_input *item = &carry->items[i];
+        known[i] = (struct known_input){model->graph->inputs[item->input],
+                                        item->is_window ? item->axis : NO_TIME_AXIS};
+    }
+    return model_work_ahead(model, known, carry->count, &program->tick_share, error);
+}
+
 static int lower(struct native_program *program, const struct carry *carry, struct error *error)
 {
     struct model *model = program->model;
     for (size_t i = 0; i < carry->count; i++)
         model->graph->inputs[carry->items[i].input]->shape = carry->items[i].shape;
-    program->tick_share = 1;
     int status = infer_and_simplify(model, error);
     for (enum rewrite_stage stage = 0; stage <= STAGE_FINISH && status == 0; stage++) {
         status = model_rewrite(model, stage, error);
+        if (status == 0 && stage == STAGE_SIMPLIFY)
+            status = split_work_ahead(program, carry, error);
     }
     return status;
 }

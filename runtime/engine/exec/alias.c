@@ -107,7 +107,8 @@ static bool can_share(const struct assigner *assigner, const struct node *node)
     if (source->kind == STORAGE_OUTPUT)
         return true;
     /* Each key would keep all of what it is a part of. */
-    if (node_is(node, "Ahead") && source->bytes > value_bytes(node->inputs[0]))
+    if (node_is(node, "Ahead") && source->kind == STORAGE_ARENA &&
+        source->bytes > value_bytes(node->inputs[0]))
         return false;
     return assigner->share;
 }

@@ -134,6 +134,14 @@ static bool is_parameter(const struct value *value)
     return false;
 }
 
+/* Tracing leaves such zeros in Constant nodes, and no checkpoint has them. */
+static bool is_initial_state(const struct value *value)
+{
+    const unsigned char *bytes = value->file_data;
+    size_t size = value_bytes(value);
+    return !value->is_initializer && size && !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
 int model_link(struct model *model, struct error *error)
 {
     int status = model_status(model, error);
@@ -157,7 +165,7 @@ int model_link(struct model *model, struct error *error)
     model_prune(model);
     for (struct value *value = model->stored; value; value = value->next_stored)
         if (is_parameter(value)) {
-            value->role = STORED_PARAMETER;
+            value->role = is_initial_state(value) ? STORED_BUFFER : STORED_PARAMETER;
             value->weights = value_elements(value) <= FEW_WEIGHTS ? WEIGHTS_FEW : WEIGHTS_MANY;
         }
     return model_status(model, error);

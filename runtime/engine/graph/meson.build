@@ -1,4 +1,5 @@
 runtime_sources += files(
+  'ahead.c',
   'attributes.c',
   'constants.c',
   'fixed.c',
@@ -11,6 +12,8 @@ runtime_sources += files(
   'passes.c',
   'pool.c',
   'rewrite.c',
-  'sort.c',
+  'rows.c',
   'solo.c',
+  'sort.c',
+  'window.c',
 )
