@@ -128,4 +128,20 @@ static void run(const struct reduce_matrix *matrix, float *to, const float *from
     }
 }
 
-const struct reduce_kernels ISA_NAME(reduce_kernels) = {.run = run};
+static size_t find_extreme(enum reduce_kind kind, const float *from, size_t count)
+{
+    float extreme;
+    run(&(struct reduce_matrix){kind, {1, count}, {count, 1}}, &extreme, from, false);
+    for (size_t i = 0; i < count; i += VEC_WIDTH) {
+        size_t lanes = vec_lanes(count - i);
+        vec x = vec_load_first(from + i, lanes);
+        unsigned found =
+            vec_mask_bits(isnan(extreme) ? vec_is_nan(x) : vec_equal(x, vec_splat(extreme)));
+        found &= (1u << lanes) - 1;
+        if (found)
+            return i + (size_t)__builtin_ctz(found);
+    }
+    return 0; /* the elements were changed meanwhile */
+}
+
+const struct reduce_kernels ISA_NAME(reduce_kernels) = {.run = run, .find_extreme = find_extreme};

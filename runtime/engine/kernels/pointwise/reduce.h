@@ -28,6 +28,9 @@ struct reduce_matrix {
 struct reduce_kernels {
     /* Writes kept.count results; with `resume`, it goes on from those that `to` holds. */
     void (*run)(const struct reduce_matrix *matrix, float *to, const float *from, bool resume);
+
+    /* The index of the first NaN, else of the first least or greatest element; `count` is not 0. */
+    size_t (*find_extreme)(enum reduce_kind kind, const float *from, size_t count);
 };
 
 ISA_DECLARE(struct reduce_kernels, reduce_kernels);

@@ -1,1 +1,1 @@
-runtime_sources += files('family.c')
+runtime_sources += files('cumulative.c', 'family.c', 'order.c', 'reduce.c')

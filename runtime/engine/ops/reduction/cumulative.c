@@ -1,0 +1,100 @@
+/* CumSum and CumProd. */
+#include "engine/ops/reduction/reduction.h"
+
+struct cumulative_params {
+    struct lines lines;
+    enum wide_kind kind;
+    bool multiplies, excludes, reverses;
+};
+
+static union wide combine(const struct cumulative_params *plan, union wide a, union wide b)
+{
+    if (plan->kind == WIDE_REAL)
+        return (union wide){.real = plan->multiplies ? a.real * b.real : a.real + b.real};
+    return (union wide){.bits = plan->multiplies ? a.bits * b.bits : a.bits + b.bits};
+}
+
+static void scan_rows(const struct cumulative_params *plan, union wide *block, size_t rows,
+                      size_t width, union wide *totals)
+{
+    for (size_t column = 0; column < width; column++) {
+        union wide total = totals[column];
+        for (size_t i = 0; i < rows; i++) {
+            union wide *element = &block[(plan->reverses ? rows - 1 - i : i) * width + column];
+            union wide before = total;
+            total = combine(plan, total, *element);
+            *element = plan->excludes ? before : total;
+        }
+        totals[column] = total;
+    }
+}
+
+/* The lines that start at `width` neighbouring elements. */
+static void scan_lines(const struct op_call *call, size_t first, size_t width)
+{
+    const struct cumulative_params plan = *(const struct cumulative_params *)call->params;
+    size_t length = plan.lines.length, rows_at_once = lines_in_block(&plan.lines);
+    union wide totals[WIDE_BLOCK], block[WIDE_BLOCK];
+    for (size_t i = 0; i < width; i++)
+        totals[i] = plan.kind == WIDE_REAL ? (union wide){.real = plan.multiplies}
+                                           : (union wide){.bits = plan.multiplies};
+    for (size_t done = 0; done < length; done += rows_at_once) {
+        size_t rows = length - done < rows_at_once ? length - done : rows_at_once;
+        size_t start = first + (plan.reverses ? length - done - rows : done) * plan.lines.inner;
+        wide_load(block, call->inputs[0], start, 1, rows * width);
+        scan_rows(&plan, block, rows, width, totals);
+        wide_store(call->outputs[0], start, block, plan.kind, rows * width);
+    }
+}
+
+static int cumulative_run(const struct op_call *call)
+{
+    struct lines lines = ((const struct cumulative_params *)call->params)->lines;
+    for (size_t i = 0; i < lines.outer; i++)
+        for (size_t column = 0; column < lines.inner; column += WIDE_BLOCK)
+            scan_lines(call, i * lines.length * lines.inner + column,
+                       wide_block(lines.inner - column));
+    return 0;
+}
+
+static int cumulative_prepare(struct op_prepare *prepare)
+{
+    const struct tensor *input = prepare->inputs[0], *given = prepare->inputs[1];
+    if (given->count != 1)
+        return fail(prepare->error, -EINVAL, "its axis is %s instead of a scalar",
+                    shape_text(&given->shape).text);
+    int axis;
+    int status = op_axis(tensor_index(given, 0), input->shape.rank, &axis, prepare->error);
+    if (status < 0)
+        return status;
+    *(struct cumulative_params *)prepare->params = (struct cumulative_params){
+        .lines = lines_along(&input->shape, axis),
+        .kind = wide_kind_of(input->type),
+        .multiplies = node_is(prepare->node, "CumProd"),
+        .excludes = node_int(prepare->node, "exclusive", 0) != 0,
+        .reverses = node_int(prepare->node, "reverse", 0) != 0,
+    };
+    prepare->run = cumulative_run;
+    prepare->in_place = 1u << 0;
+    return op_output(prepare, 0, &input->shape);
+}
+
+const struct op cumulative_ops[] = {
+    {.name = "CumSum",
+     .since = 11,
+     .inputs = "T I!",
+     .outputs = "T",
+     .types = TYPES_NUMBER,
+     .flags = OP_KEEPS_SHAPE,
+     .params_size = sizeof(struct cumulative_params),
+     .prepare = cumulative_prepare},
+    {.name = "CumProd",
+     .since = 26,
+     .inputs = "T I!",
+     .outputs = "T",
+     .types = TYPES_NUMBER,
+     .flags = OP_KEEPS_SHAPE,
+     .params_size = sizeof(struct cumulative_params),
+     .prepare = cumulative_prepare},
+    {0},
+};

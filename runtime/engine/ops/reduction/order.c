@@ -1,0 +1,265 @@
+/* ArgMax, ArgMin and TopK. Elements of any type become keys, of which the greatest is the best. */
+#include "engine/ops/movement/movement.h"
+#include "engine/ops/reduction/reduction.h"
+
+#include <math.h>
+
+#define TOP_BIT (UINT64_C(1) << 63)
+
+struct order_params {
+    struct lines lines;
+    uint64_t flip;    /* all ones where the least element is the best */
+    uint64_t nan_key; /* NaN wins ArgMax and ArgMin, and is the greatest number to TopK */
+    bool last_wins;   /* among equals */
+    size_t kept;      /* by TopK */
+};
+
+static uint64_t key_of_real(const struct order_params *plan, union wide value)
+{
+    if (isnan(value.real))
+        return plan->nan_key;
+    return (value.integer < 0 ? -value.bits : value.bits | TOP_BIT) ^ plan->flip;
+}
+
+static void load_keys(const struct op_call *call, union wide *keys, size_t first, size_t stride,
+                      size_t count)
+{
+    const struct order_params *plan = call->params;
+    enum wide_kind kind = wide_kind_of(call->inputs[0]->type);
+    uint64_t flip = plan->flip ^ (kind == WIDE_SIGNED ? TOP_BIT : 0);
+    wide_load(keys, call->inputs[0], first, stride, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i].bits = kind == WIDE_REAL ? key_of_real(plan, keys[i]) : keys[i].bits ^ flip;
+}
+
+/* The lines that start at `width` neighbouring elements. */
+static void find_best(const struct op_call *call, int64_t *to, size_t first, size_t width)
+{
+    const struct order_params *plan = call->params;
+    struct lines lines = plan->lines;
+    union wide keys[WIDE_BLOCK];
+    uint64_t best[WIDE_BLOCK];
+    memset(best, 0, width * sizeof *best);
+    memset(to, 0, width * sizeof *to);
+    size_t rows_at_once = lines_in_block(&lines);
+    for (size_t row = 0; row < lines.length; row += rows_at_once) {
+        size_t rows = lines.length - row < rows_at_once ? lines.length - row : rows_at_once;
+        load_keys(call, keys, first + row * lines.inner, 1, rows * width);
+        for (size_t i = 0; i < rows; i++) {
+            for (size_t j = 0; j < width; j++) {
+                uint64_t key = keys[i * width + j].bits;
+                bool wins = key > best[j] || (key == best[j] && plan->last_wins);
+                best[j] = wins ? key : best[j];
+                to[j] = wins ? (int64_t)(row + i) : to[j];
+            }
+        }
+    }
+}
+
+static int best_run(const struct op_call *call)
+{
+    struct lines lines = ((const struct order_params *)call->params)->lines;
+    int64_t *to = call->outputs[0]->data;
+    for (size_t i = 0; i < lines.outer; i++)
+        for (size_t column = 0; column < lines.inner; column += WIDE_BLOCK)
+            find_best(call, to + i * lines.inner + column, i * lines.length * lines.inner + column,
+                      wide_block(lines.inner - column));
+    return 0;
+}
+
+static int best_run_float32_rows(const struct op_call *call)
+{
+    const struct order_params *plan = call->params;
+    const float *from = call->inputs[0]->data;
+    int64_t *to = call->outputs[0]->data;
+    for (size_t i = 0; i < plan->lines.outer; i++)
+        to[i] = (int64_t)ISA_TABLE(reduce_kernels)
+                    ->find_extreme(plan->flip ? REDUCE_MIN : REDUCE_MAX,
+                                   from + i * plan->lines.length, plan->lines.length);
+    return 0;
+}
+
+static int read_axis(const struct query *query, int *axis)
+{
+    int64_t fallback = node_is(query->node, "TopK") ? -1 : 0;
+    return op_axis(node_int(query->node, "axis", fallback), query_shape(query, 0)->rank, axis,
+                   query->error);
+}
+
+static int best_shape(const struct query *query, ringside_shape *output)
+{
+    int axis;
+    int status = read_axis(query, &axis);
+    if (status == 0)
+        *output = reduced_shape(query, 1u << axis);
+    return status;
+}
+
+static int best_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    return infer_by(node, best_shape);
+}
+
+static int best_prepare(struct op_prepare *prepare)
+{
+    struct order_params *plan = prepare->params;
+    const struct tensor *input = prepare->inputs[0];
+    struct query query = query_of(prepare);
+    int axis;
+    int status = read_axis(&query, &axis);
+    if (status < 0)
+        return status;
+    *plan = (struct order_params){
+        .lines = lines_along(&input->shape, axis),
+        .flip = node_is(prepare->node, "ArgMin") ? UINT64_MAX : 0,
+        .nan_key = UINT64_MAX,
+        .last_wins = node_int(prepare->node, "select_last_index", 0) != 0,
+    };
+    if (!plan->lines.length && plan->lines.outer && plan->lines.inner)
+        return fail(prepare->error, -EINVAL, "axis %d of %s has no element to choose", axis,
+                    shape_text(&input->shape).text);
+    bool is_tuned = input->type == RINGSIDE_FLOAT32 && plan->lines.inner == 1 && !plan->last_wins;
+    prepare->run = is_tuned ? best_run_float32_rows : best_run;
+    return prepare_by(prepare, best_shape);
+}
+
+struct candidate {
+    uint64_t key;
+    size_t index;
+};
+
+static bool is_worse(struct candidate a, struct candidate b)
+{
+    return a.key < b.key || (a.key == b.key && a.index > b.index);
+}
+
+/* Puts `item` at or below `at` in a heap that has the worst on top. */
+static void sift_down(struct candidate *heap, size_t count, size_t at, struct candidate item)
+{
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
+        if (!is_worse(heap[child], item))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = item;
+}
+
+/* Leaves the best of a line in `heap`, the very best first. */
+static void select_top(const struct op_call *call, struct candidate *heap, size_t first)
+{
+    const struct order_params *plan = call->params;
+    size_t kept = plan->kept;
+    union wide keys[WIDE_BLOCK];
+    for (size_t done = 0; done < plan->lines.length; done += WIDE_BLOCK) {
+        size_t count = wide_block(plan->lines.length - done);
+        load_keys(call, keys, first + done * plan->lines.inner, plan->lines.inner, count);
+        for (size_t i = 0; i < count; i++) {
+            struct candidate item = {keys[i].bits, done + i};
+            if (item.index < kept) /* the heap is built from its leaves up */
+                sift_down(heap, kept, kept - 1 - item.index, item);
+            else if (item.key > heap[0].key)
+                sift_down(heap, kept, 0, item);
+        }
+    }
+    while (--kept > 0) {
+        struct candidate worst = heap[0];
+        sift_down(heap, kept, 0, heap[kept]);
+        heap[kept] = worst;
+    }
+}
+
+static int top_run(const struct op_call *call)
+{
+    const struct order_params *plan = call->params;
+    struct lines lines = plan->lines;
+    struct candidate *heap = call->scratch;
+    size_t size = ringside_type_size(call->inputs[0]->type);
+    const char *from = call->inputs[0]->data;
+    char *values = call->outputs[0]->data;
+    int64_t *indices = call->outputs[1]->data;
+    for (size_t line = 0; line < lines.outer * lines.inner; line++) {
+        size_t block = line / lines.inner, column = line % lines.inner;
+        size_t first = block * lines.length * lines.inner + column;
+        select_top(call, heap, first);
+        for (size_t i = 0; i < plan->kept; i++) {
+            size_t at = (block * plan->kept + i) * lines.inner + column;
+            copy_item(values + at * size, from + (first + heap[i].index * lines.inner) * size,
+                      size);
+            indices[at] = (int64_t)heap[i].index;
+        }
+    }
+    return 0;
+}
+
+static int top_shape(const struct query *query, ringside_shape *output)
+{
+    int axis;
+    int status = read_axis(query, &axis);
+    if (status < 0)
+        return status;
+    *output = *query_shape(query, 0);
+    int64_t length = output->dims[axis];
+    output->dims[axis] = RINGSIDE_DYNAMIC;
+    ringside_shape k;
+    if ((status = query_sizes(query, "k", 1, &k)) < 0)
+        return status;
+    if (k.rank != 1 || (length >= 0 && k.dims[0] > length))
+        return fail(query->error, -EINVAL, "its k is %s; it must be one number up to %lld",
+                    shape_text(&k).text, (long long)length);
+    output->dims[axis] = k.dims[0];
+    return 0;
+}
+
+static int top_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    return infer_by(node, top_shape);
+}
+
+static int top_prepare(struct op_prepare *prepare)
+{
+    struct order_params *plan = prepare->params;
+    struct query query = query_of(prepare);
+    int axis;
+    int status = read_axis(&query, &axis);
+    if (status < 0 || (status = prepare_by(prepare, top_shape)) < 0 ||
+        (status = op_output(prepare, 1, &prepare->outputs[0]->shape)) < 0)
+        return status;
+    plan->lines = lines_along(&prepare->inputs[0]->shape, axis);
+    plan->flip = node_int(prepare->node, "largest", 1) ? 0 : UINT64_MAX;
+    plan->nan_key = ~plan->flip;
+    plan->kept = (size_t)prepare->outputs[0]->shape.dims[axis];
+    prepare->run = top_run;
+    size_t offset;
+    return op_scratch(prepare, plan->kept, sizeof(struct candidate), &offset);
+}
+
+const struct op order_ops[] = {
+    {.name = "ArgMax",
+     .since = 1,
+     .inputs = "T",
+     .outputs = "L",
+     .types = TYPES_NUMBER,
+     .params_size = sizeof(struct order_params),
+     .infer = best_infer,
+     .prepare = best_prepare},
+    {.name = "ArgMin",
+     .since = 1,
+     .inputs = "T",
+     .outputs = "L",
+     .types = TYPES_NUMBER,
+     .params_size = sizeof(struct order_params),
+     .infer = best_infer,
+     .prepare = best_prepare},
+    {.name = "TopK",
+     .since = 1,
+     .inputs = "T L?!",
+     .outputs = "T L",
+     .types = TYPES_NUMBER,
+     .params_size = sizeof(struct order_params),
+     .infer = top_infer,
+     .prepare = top_prepare},
+    {0},
+};

@@ -1,0 +1,279 @@
+/* The Reduce operators. */
+#include "engine/ops/reduction/reduction.h"
+
+#include <math.h>
+
+/* What is done to the result of an enum reduce_kind. */
+enum finish { FINISH_NONE, FINISH_MEAN, FINISH_SQRT, FINISH_LOG, FINISH_LOG_SUM_EXP };
+
+/* Kept and reduced axes alternate once neighbours are merged, so each has half of them at most. */
+struct axis_set {
+    size_t positions;
+    int rank;
+    struct reduce_axis axes[RINGSIDE_MAX_RANK / 2]; /* the innermost first */
+};
+
+struct reduce_params {
+    struct reduce_matrix matrix; /* the innermost axis of each sort */
+    enum finish finish;
+    size_t reduced_count;
+    struct axis_set kept, reduced; /* the other axes */
+};
+
+static size_t set_offset(const struct axis_set *set, size_t position)
+{
+    size_t offset = 0;
+    for (int i = 0; i < set->rank; position /= set->axes[i++].count)
+        offset += position % set->axes[i].count * set->axes[i].stride;
+    return offset;
+}
+
+static int run_float32(const struct op_call *call)
+{
+    const struct reduce_params *plan = call->params;
+    const float *from = call->inputs[0]->data;
+    float *to = call->outputs[0]->data;
+    for (size_t i = 0; i < plan->kept.positions; i++)
+        for (size_t j = 0; j < plan->reduced.positions; j++)
+            ISA_TABLE(reduce_kernels)
+                ->run(&plan->matrix, to + i * plan->matrix.kept.count,
+                      from + set_offset(&plan->kept, i) + set_offset(&plan->reduced, j), j > 0);
+
+    size_t count = plan->finish == FINISH_NONE ? 0 : call->outputs[0]->count;
+    float divisor = (float)plan->reduced_count;
+    for (size_t i = 0; i < count; i++)
+        to[i] = plan->finish == FINISH_MEAN   ? to[i] / divisor
+                : plan->finish == FINISH_SQRT ? sqrtf(to[i])
+                                              : logf(to[i]);
+    return 0;
+}
+
+static double absorb_real(enum reduce_kind kind, double partial, double x)
+{
+    switch (kind) {
+    case REDUCE_SUM_OF_MAGNITUDES:
+        return partial + fabs(x);
+    case REDUCE_SUM_OF_SQUARES:
+        return partial + x * x;
+    case REDUCE_PRODUCT:
+        return partial * x;
+    case REDUCE_MIN:
+        return x < partial || isnan(x) ? x : partial;
+    case REDUCE_MAX:
+        return x > partial || isnan(x) ? x : partial;
+    default:
+        return partial + x;
+    }
+}
+
+static uint64_t absorb_integer(enum reduce_kind kind, enum wide_kind sort, union wide partial,
+                               union wide x)
+{
+    switch (kind) {
+    case REDUCE_SUM_OF_MAGNITUDES:
+        return partial.bits + (sort == WIDE_SIGNED && x.integer < 0 ? -x.bits : x.bits);
+    case REDUCE_SUM_OF_SQUARES:
+        return partial.bits + x.bits * x.bits;
+    case REDUCE_PRODUCT:
+        return partial.bits * x.bits;
+    case REDUCE_MIN:
+        return wide_less(sort, x, partial) ? x.bits : partial.bits;
+    case REDUCE_MAX:
+        return wide_less(sort, partial, x) ? x.bits : partial.bits;
+    default:
+        return partial.bits + x.bits;
+    }
+}
+
+/* The result for no elements. */
+static union wide identity(enum reduce_kind kind, enum wide_kind sort, ringside_type type)
+{
+    bool is_extreme = kind == REDUCE_MIN || kind == REDUCE_MAX, is_product = kind == REDUCE_PRODUCT;
+    if (sort == WIDE_REAL)
+        return (union wide){.real = !is_extreme          ? is_product
+                                    : kind == REDUCE_MIN ? INFINITY
+                                                         : -INFINITY};
+    if (!is_extreme)
+        return (union wide){.bits = is_product};
+    bool is_signed = TYPE_BIT(type) & TYPES_SIGNED;
+    uint64_t highest = UINT64_MAX >> (64 - 8 * ringside_type_size(type) + is_signed);
+    return (union wide){.bits = kind == REDUCE_MIN ? highest : is_signed ? ~highest : 0};
+}
+
+/* Reduces the elements of one output, from `first` on. With a `shift`, each element x counts as
+ * e^(x - shift). */
+static union wide reduce_wide(const struct op_call *call, enum reduce_kind kind,
+                              enum wide_kind sort, size_t first, const double *shift)
+{
+    const struct reduce_params *plan = call->params;
+    const struct tensor *input = call->inputs[0];
+    struct reduce_axis line = plan->matrix.reduced;
+    union wide result = identity(kind, sort, input->type), block[WIDE_BLOCK];
+    for (size_t position = 0; plan->reduced_count && position < plan->reduced.positions;
+         position++) {
+        size_t start = first + set_offset(&plan->reduced, position);
+        for (size_t done = 0; done < line.count; done += WIDE_BLOCK) {
+            size_t count = wide_block(line.count - done);
+            wide_load(block, input, start + done * line.stride, line.stride, count);
+            if (sort == WIDE_REAL)
+                wide_make_real(block, wide_kind_of(input->type), count);
+            for (size_t i = 0; i < count; i++) {
+                if (sort != WIDE_REAL)
+                    result.bits = absorb_integer(kind, sort, result, block[i]);
+                else
+                    result.real = absorb_real(kind, result.real,
+                                              shift ? exp(block[i].real - *shift) : block[i].real);
+            }
+        }
+    }
+    return result;
+}
+
+static union wide finish_wide(const struct op_call *call, enum wide_kind sort, size_t first)
+{
+    const struct reduce_params *plan = call->params;
+    union wide result = reduce_wide(call, plan->matrix.kind, sort, first, NULL);
+    if (plan->finish == FINISH_MEAN && sort == WIDE_REAL)
+        result.real /= (double)plan->reduced_count;
+    else if (plan->finish == FINISH_MEAN && plan->reduced_count && sort == WIDE_SIGNED)
+        result.integer /= (int64_t)plan->reduced_count;
+    else if (plan->finish == FINISH_MEAN && plan->reduced_count)
+        result.bits /= plan->reduced_count;
+    else if (plan->finish == FINISH_SQRT)
+        result.real = sqrt(result.real);
+    else if (plan->finish == FINISH_LOG)
+        result.real = log(result.real);
+    else if (plan->finish == FINISH_LOG_SUM_EXP && isfinite(result.real))
+        result.real += log(reduce_wide(call, REDUCE_SUM, sort, first, &result.real).real);
+    return result;
+}
+
+static int run_wide(const struct op_call *call)
+{
+    const struct reduce_params *plan = call->params;
+    const struct tensor *output = call->outputs[0];
+    struct reduce_axis kept = plan->matrix.kept;
+    enum wide_kind sort = plan->finish > FINISH_MEAN ? WIDE_REAL : wide_kind_of(output->type);
+    for (size_t position = 0; position < plan->kept.positions; position++) {
+        size_t first = set_offset(&plan->kept, position);
+        for (size_t i = 0; i < kept.count; i++) {
+            union wide result = finish_wide(call, sort, first + i * kept.stride);
+            wide_store(output, position * kept.count + i, &result, sort, 1);
+        }
+    }
+    return 0;
+}
+
+/* Moves the innermost axis out of the set; `unit` stands in if it has none. */
+static struct reduce_axis take_innermost(struct axis_set *set, struct reduce_axis unit)
+{
+    struct reduce_axis innermost = set->rank ? set->axes[0] : unit;
+    set->positions = 1;
+    for (int i = 1; i < set->rank; i++) {
+        set->axes[i - 1] = set->axes[i];
+        set->positions *= set->axes[i].count;
+    }
+    set->rank -= set->rank > 0;
+    return innermost;
+}
+
+static void plan_axes(struct reduce_params *plan, const ringside_shape *shape, unsigned mask)
+{
+    const struct axis_set *last = NULL;
+    size_t stride = 1;
+    for (int i = shape->rank; i-- > 0; stride *= (size_t)shape->dims[i]) {
+        struct axis_set *set = mask >> i & 1 ? &plan->reduced : &plan->kept;
+        if (shape->dims[i] == 1)
+            continue;
+        if (set != last)
+            set->axes[set->rank++] = (struct reduce_axis){1, stride};
+        set->axes[set->rank - 1].count *= (size_t)shape->dims[i];
+        last = set;
+    }
+    plan->matrix.kept = take_innermost(&plan->kept, (struct reduce_axis){1, 1});
+    plan->matrix.reduced = take_innermost(&plan->reduced, (struct reduce_axis){1, 0});
+    plan->reduced_count = plan->matrix.reduced.count * plan->reduced.positions;
+}
+
+static int read_mask(const struct query *query, unsigned *mask)
+{
+    struct axis_list axes;
+    int rank = query_shape(query, 0)->rank;
+    int status = query_list(query, "axes", 1, &axes);
+    if (status < 0)
+        return status;
+    *mask = axes.count || node_int(query->node, "noop_with_empty_axes", 0) ? 0 : (1u << rank) - 1;
+    for (size_t i = 0; i < axes.count; i++) {
+        int axis;
+        if ((status = op_axis(axes.values[i], rank, &axis, query->error)) < 0)
+            return status;
+        *mask |= 1u << axis;
+    }
+    return 0;
+}
+
+ringside_shape reduced_shape(const struct query *query, unsigned mask)
+{
+    const ringside_shape *input = query_shape(query, 0);
+    bool keeps = node_int(query->node, "keepdims", 1) != 0;
+    ringside_shape shape = {0};
+    for (int i = 0; i < input->rank; i++)
+        if (keeps || !(mask >> i & 1))
+            shape.dims[shape.rank++] = mask >> i & 1 ? 1 : input->dims[i];
+    return shape;
+}
+
+static int reduce_shape(const struct query *query, ringside_shape *output)
+{
+    unsigned mask;
+    int status = read_mask(query, &mask);
+    if (status == 0)
+        *output = reduced_shape(query, mask);
+    return status;
+}
+
+static int reduce_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    return infer_by(node, reduce_shape);
+}
+
+static int reduce_prepare(struct op_prepare *prepare)
+{
+    struct reduce_params *plan = prepare->params;
+    const struct tensor *input = prepare->inputs[0];
+    struct query query = query_of(prepare);
+    unsigned mask;
+    int status = read_mask(&query, &mask);
+    if (status < 0)
+        return status;
+    plan_axes(plan, &input->shape, mask);
+    plan->matrix.kind = prepare->node->op->variant & UINT8_MAX;
+    plan->finish = prepare->node->op->variant >> 8;
+    bool is_tuned =
+        input->type == RINGSIDE_FLOAT32 && input->count && plan->finish != FINISH_LOG_SUM_EXP;
+    prepare->run = is_tuned ? run_float32 : run_wide;
+    ringside_shape shape = reduced_shape(&query, mask);
+    return op_output(prepare, 0, &shape);
+}
+
+#define REDUCTION(operator, allowed, kind, finish)                                                 \
+    {                                                                                              \
+        .name = (operator), .since = 1, .inputs = "T L?!", .outputs = "T", .types = (allowed),     \
+        .variant = (kind) | (finish) << 8, .params_size = sizeof(struct reduce_params),            \
+        .infer = reduce_infer, .prepare = reduce_prepare                                           \
+    }
+
+const struct op reduce_ops[] = {
+    REDUCTION("ReduceSum", TYPES_NUMBER, REDUCE_SUM, FINISH_NONE),
+    REDUCTION("ReduceMean", TYPES_NUMBER, REDUCE_SUM, FINISH_MEAN),
+    REDUCTION("ReduceLogSum", TYPES_NUMBER, REDUCE_SUM, FINISH_LOG),
+    REDUCTION("ReduceL1", TYPES_NUMBER, REDUCE_SUM_OF_MAGNITUDES, FINISH_NONE),
+    REDUCTION("ReduceSumSquare", TYPES_NUMBER, REDUCE_SUM_OF_SQUARES, FINISH_NONE),
+    REDUCTION("ReduceL2", TYPES_NUMBER, REDUCE_SUM_OF_SQUARES, FINISH_SQRT),
+    REDUCTION("ReduceProd", TYPES_NUMBER, REDUCE_PRODUCT, FINISH_NONE),
+    REDUCTION("ReduceMin", TYPES_ALL, REDUCE_MIN, FINISH_NONE),
+    REDUCTION("ReduceMax", TYPES_ALL, REDUCE_MAX, FINISH_NONE),
+    REDUCTION("ReduceLogSumExp", TYPES_NUMBER, REDUCE_MAX, FINISH_LOG_SUM_EXP),
+    {0},
+};
