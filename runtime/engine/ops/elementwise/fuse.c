@@ -90,8 +90,8 @@ static bool take_in(struct fusion *fusion, const struct value *input, const stru
 {
     struct fusion both;
     if (input->is_constant || !input->producer || input->graph != last->graph ||
-        input->producer->is_ahead != last->is_ahead || !is_as_large(input, last->outputs[0]) ||
-        !is_used_only_within(fusion, input) || !start(&both, input->producer) ||
+        !is_as_large(input, last->outputs[0]) || !is_used_only_within(fusion, input) ||
+        !start(&both, input->producer) ||
         !append(&both, fusion->steps, fusion->step_count, fusion->inputs, input))
         return false;
     for (size_t i = 0; i < fusion->member_count; i++)

@@ -128,7 +128,6 @@ static void set_selection(struct value *output, const struct selection *selectio
 static bool is_worth_bypassing(const struct value *value, const struct node *user)
 {
     return value_sole_user(value) && value->producer && value->graph == user->graph &&
-           value->producer->is_ahead == user->is_ahead &&
            value_elements(value) >= value_elements(user->outputs[0]);
 }
 
