@@ -89,9 +89,9 @@ static bool is_as_large(const struct value *value, const struct value *result)
 static bool take_in(struct fusion *fusion, const struct value *input, const struct node *last)
 {
     struct fusion both;
-    if (input->is_constant || !input->producer || input->graph != last->graph ||
-        !is_as_large(input, last->outputs[0]) || !is_used_only_within(fusion, input) ||
-        !start(&both, input->producer) ||
+    if (input->is_constant || !input->producer || input->producer->failure ||
+        input->graph != last->graph || !is_as_large(input, last->outputs[0]) ||
+        !is_used_only_within(fusion, input) || !start(&both, input->producer) ||
         !append(&both, fusion->steps, fusion->step_count, fusion->inputs, input))
         return false;
     for (size_t i = 0; i < fusion->member_count; i++)
