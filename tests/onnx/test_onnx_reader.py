@@ -197,8 +197,9 @@ def test_function_inputs_and_outputs_can_be_left_out():
         function("Limit", "x low high", "negated y", body),
         function("Outer", "x low high", "y", [call("Limit", "x low high", ["", "y"])]),
     ]
-    nodes = [call("Outer", ["x", "", "zero"], "a"), call("Limit", "x zero", "b")]
+    nodes = [call("Outer", ["x", "", "zero"], "a"), call("Limit", "x zero", "b unused")]
     model = graph_model(nodes, X, "a b", {"zero": np.float32(0)}, functions=functions)
+    del model.graph.node[1].output[1:]
     agrees(model, expected=[np.minimum(X["x"], 0), -np.maximum(X["x"], 0)])
 
 

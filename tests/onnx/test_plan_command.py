@@ -32,14 +32,14 @@ def two_convolutions(dynamic):
     return model
 
 
-@pytest.mark.parametrize("planner", ["greedy", "bump", "disjoint"])
+@pytest.mark.parametrize("planner", ["refined", "greedy", "bump", "disjoint"])
 def test_the_report_is_a_valid_layout(plan, planner):
     model, _ = random_graph(2)
     report = json.loads(plan(model, "--json", "--planner", planner))
     assert report["planner"] == planner
     assert report["planners"] == json.loads(plan(model, "--json"))["planners"]
     assert report["arena_bytes"] == report["planners"][planner]
-    assert report["planners"]["greedy"] < report["planners"]["bump"]
+    assert report["planners"]["refined"] <= report["planners"]["greedy"] < report["planners"]["bump"]
 
     peak = 0
     for step in range(report["steps"]):
@@ -52,9 +52,9 @@ def test_the_report_is_a_valid_layout(plan, planner):
 
 
 def test_the_text_compares_the_planners(plan):
-    rows = [line.split() for line in plan(random_graph(2)[0]).splitlines()[-3:]]
-    assert [row[0] for row in rows] == ["greedy", "bump", "disjoint"]
-    assert [row[-1] == "use" for row in rows] == [True, False, False]
+    rows = [line.split() for line in plan(random_graph(2)[0]).splitlines()[-4:]]
+    assert [row[0] for row in rows] == ["refined", "greedy", "bump", "disjoint"]
+    assert [row[-1] == "use" for row in rows] == [True, False, False, False]
 
 
 def test_a_dynamic_model_is_planned_for_the_shape_given_or_one_that_runs(plan):

@@ -8,7 +8,7 @@ from random_graphs import random_graph
 
 from tests.support import SANITIZED, assert_close, graph_model, node, random_array, reference, run
 
-PLANNERS = ("greedy", "disjoint", "bump")
+PLANNERS = ("refined", "greedy", "disjoint", "bump")
 GRAPHS = int(os.environ.get("RINGSIDE_RANDOM_GRAPHS", 20 if SANITIZED else 60))
 
 

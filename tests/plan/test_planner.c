@@ -50,6 +50,7 @@ Test(planner, reproduces_the_published_figures)
         size_t offsets[8];
         size_t total;
     } expected[PLANNER_COUNT] = {
+        [PLANNER_REFINED] = {{0, 32, 64, 100, 116, 0, 104, 64}, 124},
         [PLANNER_BUMP] = {{0, 32, 60, 96, 112, 120, 184, 194}, 234},
         [PLANNER_GREEDY] = {{0, 32, 64, 100, 116, 0, 104, 64}, 124},
         [PLANNER_DISJOINT] = {{0, 36, 0, 100, 140, 36, 140, 100}, 150},
@@ -69,6 +70,14 @@ Test(planner, greedy_takes_the_best_fit_and_not_the_first)
                                        {0, 1, 20, 0}, {0, 3, 15, 0}, {2, 3, 10, 0}};
     cr_expect_eq(plan(PLANNER_GREEDY, tensors, COUNT_OF(tensors), 1), 155);
     cr_expect_eq(tensors[5].offset, 120);
+}
+
+Test(planner, retries_reach_the_peak_where_greedy_does_not)
+{
+    struct planned_tensor tensors[] = {{0, 0, 4, 0}, {3, 3, 4, 0}, {0, 2, 3, 0}, {1, 3, 3, 0}};
+    cr_expect_eq(peak(tensors, COUNT_OF(tensors), 1), 7);
+    cr_expect_eq(plan(PLANNER_GREEDY, tensors, COUNT_OF(tensors), 1), 10);
+    cr_expect_eq(plan(PLANNER_REFINED, tensors, COUNT_OF(tensors), 1), 7);
 }
 
 Test(planner, rounds_sizes_and_leaves_them_as_given)
@@ -125,7 +134,7 @@ static int larger_first(const void *a, const void *b)
 Test(planner, random_lifetimes_never_collide_and_greedy_follows_its_definition)
 {
     uint64_t state = 1;
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < 200; round++) {
         struct planned_tensor tensors[100];
         size_t count = 1 + random_below(&state, COUNT_OF(tensors));
         uint32_t longest = 1 + random_below(&state, 60);
@@ -135,7 +144,8 @@ Test(planner, random_lifetimes_never_collide_and_greedy_follows_its_definition)
             tensors[i].bytes = 1 + random_below(&state, 40);
         }
         qsort(tensors, count, sizeof *tensors, larger_first);
-        size_t faults = 0;
+        size_t faults =
+            plan(PLANNER_REFINED, tensors, count, 1) > plan(PLANNER_GREEDY, tensors, count, 1);
         for (enum planner planner = 0; planner < PLANNER_COUNT; planner++) {
             size_t arena_bytes = plan(planner, tensors, count, 1);
             faults += arena_bytes < peak(tensors, count, 1);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 const char *const planner_names[PLANNER_COUNT + 1] = {
+    [PLANNER_REFINED] = "refined",
     [PLANNER_GREEDY] = "greedy",
     [PLANNER_BUMP] = "bump",
     [PLANNER_DISJOINT] = "disjoint",
@@ -70,6 +71,27 @@ static void timeline_free(struct timeline *timeline)
     free(timeline->events);
 }
 
+size_t timeline_peak(const struct timeline *timeline)
+{
+    size_t peak = 0;
+    for (size_t i = 0, live = 0; i < 2 * timeline->count; i++) {
+        size_t bytes = timeline->tensors[timeline->events[i].tensor].bytes;
+        live = timeline->events[i].ends ? live - bytes : live + bytes;
+        if (live > peak)
+            peak = live;
+    }
+    return peak;
+}
+
+size_t timeline_end(const struct timeline *timeline)
+{
+    size_t end = 0;
+    for (size_t i = 0; i < timeline->count; i++)
+        if (timeline->tensors[i].offset + timeline->tensors[i].bytes > end)
+            end = timeline->tensors[i].offset + timeline->tensors[i].bytes;
+    return end;
+}
+
 static bool place_end_to_end(const struct timeline *timeline)
 {
     size_t end = 0;
@@ -84,6 +106,7 @@ int plan_arena(enum planner planner, struct planned_tensor *tensors, size_t coun
                size_t *arena_bytes, struct error *error)
 {
     static bool (*const planners[PLANNER_COUNT])(const struct timeline *) = {
+        [PLANNER_REFINED] = place_with_retries,
         [PLANNER_GREEDY] = place_greedily,
         [PLANNER_BUMP] = place_end_to_end,
         [PLANNER_DISJOINT] = place_in_groups,
@@ -95,11 +118,10 @@ int plan_arena(enum planner planner, struct planned_tensor *tensors, size_t coun
     int result = timeline_init(&timeline, tensors, count, alignment, error);
     if (result == 0 && !planners[planner](&timeline))
         result = fail_memory(error);
-    for (size_t i = 0; result == 0 && i < count; i++) {
-        tensors[i].offset = timeline.tensors[i].offset;
-        size_t end = tensors[i].offset + timeline.tensors[i].bytes;
-        if (end > *arena_bytes)
-            *arena_bytes = end;
+    if (result == 0) {
+        for (size_t i = 0; i < count; i++)
+            tensors[i].offset = timeline.tensors[i].offset;
+        *arena_bytes = timeline_end(&timeline);
     }
     timeline_free(&timeline);
     return result;
@@ -113,13 +135,8 @@ int plan_peak_live_bytes(const struct planned_tensor *tensors, size_t count, siz
         return 0;
     struct timeline timeline;
     int result = timeline_init(&timeline, tensors, count, alignment, error);
-    size_t live = 0;
-    for (size_t i = 0; result == 0 && i < 2 * count; i++) {
-        size_t bytes = timeline.tensors[timeline.events[i].tensor].bytes;
-        live = timeline.events[i].ends ? live - bytes : live + bytes;
-        if (live > *peak_bytes)
-            *peak_bytes = live;
-    }
+    if (result == 0)
+        *peak_bytes = timeline_peak(&timeline);
     timeline_free(&timeline);
     return result;
 }

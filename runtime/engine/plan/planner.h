@@ -7,9 +7,12 @@
 #include <stdint.h>
 
 enum planner {
+    /* Greedy, and then a bounded number of retries in which the tensors that ended above the peak
+     * of live bytes go earlier. Never larger than greedy. The default. */
+    PLANNER_REFINED,
     /* Largest first, each in the smallest gap that fits among the placed tensors that are live
-     * with it (the lowest on a tie), else above the highest of them. The default. Its effort is
-     * bounded: among thousands of scattered live tensors it can pass over the higher gaps. */
+     * with it (the lowest on a tie), else above the highest of them. Its effort is bounded: among
+     * thousands of scattered live tensors it can pass over the higher gaps. */
     PLANNER_GREEDY,
     /* End to end, with no reuse. */
     PLANNER_BUMP,

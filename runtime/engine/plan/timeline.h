@@ -21,7 +21,13 @@ struct timeline {
 
 /* Each sets the offsets, and returns false if memory runs out. */
 bool place_greedily(const struct timeline *timeline);
+bool place_with_retries(const struct timeline *timeline);
 bool place_in_groups(const struct timeline *timeline);
+
+size_t timeline_peak(const struct timeline *timeline);
+
+/* Of the highest tensor, as they are placed now. */
+size_t timeline_end(const struct timeline *timeline);
 
 /* For qsort_r(): the larger tensor first, and else the one that was given first. */
 int compare_by_size(const void *index_a, const void *index_b, void *tensors);
