@@ -169,9 +169,9 @@ static json_t *work_ahead(bool restart)
             spoil_last_row(item, inputs[item->input].data);
     }
     size_t before = allocations;
-    int status = native_backend.work_ahead(
-        driver.executable, driver.instance,
-        &(struct run){inputs, NULL, driver.ahead, &driver.error}, restart);
+    int status = native_backend.work_ahead(driver.executable, driver.instance,
+                                           &(struct run){inputs, NULL, driver.ahead, &driver.error},
+                                           restart);
     json_t *answer = describe_call(status, before);
     for (size_t i = 0; i < driver.program->input_count; i++)
         free(inputs[i].data);

@@ -23,7 +23,7 @@ static int read_options(struct native_program *program, const struct model_optio
     if (check_name && *check_name && parse_choice(check_name, checks, &check, error) < 0)
         return fail_within(error, -EINVAL, "RINGSIDE_ARENA_CHECK");
     const char *planner_name = model_option(options, "planner", 0);
-    int planner = PLANNER_GREEDY;
+    int planner = PLANNER_REFINED;
     if (planner_name && parse_choice(planner_name, planner_names, &planner, error) < 0)
         return fail_within(error, -EINVAL, "planner");
 
