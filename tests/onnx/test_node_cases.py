@@ -1,15 +1,17 @@
 """ONNX's own test cases. Choose some with -k, as in `-k "node/gemm or node/lstm"`."""
 
 import functools
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from google.protobuf.message import DecodeError
 from node_cases import cases
 
-from tests.support import RunError, run
+from tests.support import ISAS, SANITIZED, RunError, run
 
 LEAST_PASSES = 1150
 NODE_CASES = cases("node")
@@ -67,3 +69,51 @@ def test_enough_cases_pass():
 @pytest.mark.parametrize("name", CASES)
 def test_case_is_right_or_rightly_refused(name):
     assert passes(name) or CASES[name].grounds_for_refusal
+
+
+def with_dynamic_shapes(graph, inputs):
+    for port in (*graph.input, *graph.output):
+        for dim in port.type.tensor_type.shape.dim:
+            dim.dim_param = "n"
+    del graph.value_info[:]
+    return inputs
+
+
+def with_weights(graph, inputs, kept=1):
+    for port, array in zip(graph.input[kept:], inputs[kept:], strict=True):
+        graph.initializer.append(onnx.numpy_helper.from_array(array, port.name))
+    del graph.input[kept:]
+    return inputs[:kept]
+
+
+def with_weights_and_dynamic_shapes(graph, inputs):
+    return with_dynamic_shapes(graph, with_weights(graph, inputs))
+
+
+def folded(graph, inputs):
+    return with_weights(graph, inputs, kept=0)
+
+
+def restatements():
+    """Exported models state operators in these ways, which take other paths through the engine.
+
+    The strides share no factor with the number of ways, so that every way is sampled.
+    """
+    ways = (with_dynamic_shapes, with_weights, with_weights_and_dynamic_shapes, folded)
+    stride = 1 if os.environ.get("RINGSIDE_EVERY_CASE") else 23 if SANITIZED else 7
+    pairs = list(itertools.product(NODE_CASES, ways))[::stride]
+    return [
+        pytest.param(name, way, isa, id=f"{name}-{way.__name__}-{isa}")
+        for (name, way), isa in zip(pairs, itertools.cycle(ISAS))
+        if not CASES[name].grounds_for_refusal
+    ]
+
+
+@pytest.mark.parametrize(("name", "way", "isa"), restatements())
+def test_restated_case(name, way, isa):
+    case = CASES[name]
+    model = onnx.load(case.path)
+    inputs = way(model.graph, case.arrays("input"))
+    outputs = run(model, inputs, isa=isa, env={"RINGSIDE_ARENA_CHECK": "poison"})
+    for actual, expected in zip(outputs, case.arrays("output"), strict=True):
+        assert_matches(actual, expected)

@@ -8,7 +8,7 @@ from random_graphs import random_graph
 
 from tests.support import SANITIZED, assert_close, graph_model, node, random_array, reference, run
 
-PLANNERS = ("refined", "greedy", "disjoint", "bump")
+PLANNERS = [(), *(("--planner", name) for name in ("greedy", "disjoint", "bump"))]
 GRAPHS = int(os.environ.get("RINGSIDE_RANDOM_GRAPHS", 20 if SANITIZED else 60))
 
 
@@ -17,8 +17,8 @@ def check_under_each_planner(model, inputs):
     for actual, expected in zip(separate, reference(model, inputs), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
     for planner in PLANNERS:
-        outputs = run(model, inputs, "--planner", planner, env={"RINGSIDE_ARENA_CHECK": "poison"})
-        assert_close(outputs, separate, 0, planner)
+        outputs = run(model, inputs, *planner, env={"RINGSIDE_ARENA_CHECK": "poison"})
+        assert_close(outputs, separate, 0, str(planner))
         assert [a.tobytes() for a in outputs] == [a.tobytes() for a in separate], planner
 
 
