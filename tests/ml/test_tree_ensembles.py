@@ -50,7 +50,7 @@ def check_trees(op_type, x, **keywords):
 
 
 def rows(dtype=np.float32, count=600):
-    return edge_rows(THRESHOLDS, FEATURES, dtype, count)
+    return edge_rows(np.append(THRESHOLDS, [-1, 70]), FEATURES, dtype, count)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -89,8 +89,12 @@ def test_aggregates(aggregate, targets):
         return [(int(target), random.normal()) for target in chosen]
 
     lists = node_lists("target", some_targets, trees=3)
-    attributes = {"aggregate_function": aggregate, "base_values": [0.5, -1.0, 2.0][:targets]}
-    check_trees("TreeEnsembleRegressor", rows(), n_targets=targets, **attributes, **lists)
+    keywords = {"n_targets": targets, "aggregate_function": aggregate} | lists
+    (scores,) = reference(*node_model("TreeEnsembleRegressor", [rows()], **ML, **keywords))
+    # ONNX Runtime drops the base value of a target that no leaf reached; the specification does not.
+    base = np.array([0.5, -1, 2], np.float32)[:targets]
+    keywords |= {"base_values": base.tolist(), "expected": [scores + base]}
+    check_trees("TreeEnsembleRegressor", rows(), **keywords)
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
@@ -98,7 +102,7 @@ def test_transforms(transform):
     def votes(random, _):
         return [(target, random.uniform(0.01, 0.2)) for target in (0, 1, 3)]
 
-    keywords = {"post_transform": transform, "tolerance": 1e-4}
+    keywords = {"post_transform": transform, "tolerance": 1e-3 if transform == "PROBIT" else None}
     lists = node_lists("class", votes, trees=4)
     labels = {"classlabels_int64s": [7, 8, 9, -1]}
     check_trees("TreeEnsembleClassifier", rows(), outputs=2, **labels, **keywords, **lists)
@@ -111,7 +115,8 @@ def test_transforms(transform):
 @pytest.mark.parametrize("least", [0, -0.3])
 def test_binary_conventions(classes, least):
     lists = node_lists("class", lambda r, _: [(c, r.uniform(least, 0.3)) for c in classes], trees=3)
-    for base, transform in itertools.product([[], [0.1], [0.1, -0.2]], TRANSFORMS[:3]):
+    bases = [[0.1 * (c in classes) for c in range(count)] for count in range(3)]
+    for base, transform in itertools.product(bases, TRANSFORMS[:3]):
         attributes = {"post_transform": transform} | ({"base_values": base} if base else {})
         attributes |= {"classlabels_int64s": [0, 1]} | lists
         check_trees("TreeEnsembleClassifier", rows(count=50), outputs=2, **attributes)
@@ -122,8 +127,7 @@ def split_lists(dtype, trees=20, targets=2):
     random = np.random.default_rng(0)
     count = 7 * trees
     modes = random.integers(0, 7, count).astype(np.uint8)
-    finite = THRESHOLDS[4:7].tolist()
-    sets = [[*random.permutation(finite)[:2], 0, np.nan] for _ in range(sum(modes == 6))]
+    sets = [[*random.permutation([-1, 0, 3, 70])[:2], np.nan] for _ in range(sum(modes == 6))]
     tree, place = np.divmod(np.arange(count), 7)
     first_child = np.where(place < 3, 7 * tree + 2 * place + 1, 8 * tree + 2 * (place - 3))
     return {

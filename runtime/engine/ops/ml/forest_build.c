@@ -96,12 +96,8 @@ static int place_group(struct builder *builder, size_t first_tree, struct tree_g
     size_t count = source->tree_count - first_tree;
     count = count < FOREST_LANES ? count : FOREST_LANES;
     group->base = builder->slot_count;
-    for (size_t lane = 0; lane < count; lane++) {
-        group->roots[lane] = lane;
-        builder->slots[builder->slot_count++] = source->roots[first_tree + lane];
-    }
-    builder->slot_count += count % 2; /* so that no pair straddles cache lines */
-    builder->slots[builder->slot_count - 1] = source->roots[first_tree + count - 1];
+    for (size_t lane = 0; lane < FOREST_LANES; lane++)
+        builder->slots[builder->slot_count++] = source->roots[first_tree + (lane < count ? lane : 0)];
     for (size_t tree = first_tree; tree < first_tree + count; tree++) {
         int status = place_tree(builder, tree, error);
         if (status < 0)
@@ -184,14 +180,14 @@ static int encode_leaves(struct builder *builder, struct error *error)
 static int write_nodes(struct builder *builder, struct error *error)
 {
     struct forest *forest = builder->forest;
-    size_t node_size = forest->wide ? sizeof(struct wide_node) : sizeof(struct narrow_node);
+    size_t node_size = forest->wide ? sizeof(struct wide_node) : sizeof(uint64_t);
     forest->nodes = pool_allocate(forest->pool, builder->slot_count + 1, node_size);
     if (!forest->nodes)
         return fail_memory(error);
     struct wide_node *wide = forest->nodes;
-    struct narrow_node *narrow = forest->nodes;
+    uint64_t *narrow = forest->nodes;
     for (size_t g = 0; g < group_count(forest); g++) {
-        struct tree_group *group = &forest->groups[g];
+        const struct tree_group *group = &forest->groups[g];
         for (uint32_t slot = group->base; slot < group_end(builder, g); slot++) {
             uint64_t threshold = builder->thresholds[builder->slots[slot]];
             uint32_t column = builder->columns[builder->slots[slot]];
@@ -199,12 +195,8 @@ static int write_nodes(struct builder *builder, struct error *error)
             if (forest->wide)
                 wide[slot] = (struct wide_node){threshold, column, children};
             else
-                narrow[slot] = (struct narrow_node){threshold, column, children - group->base};
+                narrow[slot] = narrow_node(threshold, children - group->base, column);
         }
-        for (size_t lane = 0; forest->wide && lane < FOREST_LANES; lane++)
-            group->roots[lane] += group->base;
-        if (forest->wide)
-            group->base = 0;
     }
     return 0;
 }
@@ -243,7 +235,7 @@ static int compile(const struct tree_source *source, struct forest *forest, stru
         .columns = calloc(count, sizeof *builder.columns),
         .thresholds = calloc(count, sizeof *builder.thresholds),
         .path = calloc(count, sizeof *builder.path),
-        .slots = calloc(2 * count + source->tree_count, sizeof *builder.slots),
+        .slots = calloc(2 * count + source->tree_count + FOREST_LANES, sizeof *builder.slots),
     };
     bool allocated = forest->groups && builder.placements && builder.columns &&
                      builder.thresholds && builder.path && builder.slots;

@@ -17,12 +17,15 @@
 /* Trees walked together: enough independent chains of loads to hide the latency of L2. */
 #define FOREST_LANES 16
 
-struct narrow_node {
-    uint32_t threshold;
-    uint16_t column;
-    uint16_t children; /* from the group's base */
-};
+/* A narrow node is one word, so that a lane holds it in a register: the threshold in the upper half,
+ * then the children, counted from the group's start, and the column in 16 bits each. Keys lie in
+ * the upper half too, and are compared with the whole word. */
+static inline uint64_t narrow_node(uint32_t threshold, uint16_t children, uint16_t column)
+{
+    return (uint64_t)threshold << 32 | (uint32_t)children << 16 | column;
+}
 
+/* For float64 features, and for forests too large for 16 bits. */
 struct wide_node {
     uint64_t threshold;
     uint32_t column;
@@ -48,9 +51,8 @@ struct column {
 };
 
 struct tree_group {
-    uint32_t base;  /* its first node; 0 if the nodes are wide */
+    uint32_t base;  /* its first node; the roots come first */
     uint32_t depth; /* steps that bring every lane to a leaf */
-    uint32_t roots[FOREST_LANES];
 };
 
 struct leaf_weights {

@@ -33,15 +33,7 @@ SPECIALIZED bool key_within(uint64_t key, double limit, bool doubles)
     return key - key_of(-limit, doubles) <= key_of(limit, doubles) - key_of(-limit, doubles);
 }
 
-SPECIALIZED void store_key(void *keys, size_t column, uint64_t key, bool wide)
-{
-    if (wide)
-        ((uint64_t *)keys)[column] = key;
-    else
-        ((uint32_t *)keys)[column] = key;
-}
-
-SPECIALIZED void write_ordered_keys(const struct forest *forest, const void *row, void *keys,
+SPECIALIZED void write_ordered_keys(const struct forest *forest, const void *row, uint64_t *keys,
                                     enum column_kind kind, bool doubles, bool wide)
 {
     bool high = kind == COLUMN_NAN_HIGH || kind == COLUMN_NAN_AND_ZERO_HIGH;
@@ -51,7 +43,8 @@ SPECIALIZED void write_ordered_keys(const struct forest *forest, const void *row
         bool missing = !key_within(key, INFINITY, doubles);
         if (kind >= COLUMN_NAN_AND_ZERO_LOW)
             missing |= key_within(key, TREE_ZERO, doubles);
-        store_key(keys, c, high ? key | -(uint64_t)missing : key & ((uint64_t)missing - 1), wide);
+        key <<= wide ? 0 : 32;
+        keys[c] = high ? key | -(uint64_t)missing : key & ((uint64_t)missing - 1);
     }
 }
 
@@ -70,66 +63,77 @@ static uint32_t vocabulary_key(const struct forest *forest, const void *row, siz
     return vocabulary_find(forest->vocabulary + column->first_word, column->word_count, key);
 }
 
-SPECIALIZED void write_keys(const struct forest *forest, const void *row, void *keys, bool doubles,
+SPECIALIZED void write_keys(const struct forest *forest, const void *row, uint64_t *keys, bool doubles,
                             bool wide)
 {
-    store_key(keys, 0, 0, wide);
+    keys[0] = 0;
     write_ordered_keys(forest, row, keys, COLUMN_NAN_LOW, doubles, wide);
     write_ordered_keys(forest, row, keys, COLUMN_NAN_HIGH, doubles, wide);
     write_ordered_keys(forest, row, keys, COLUMN_NAN_AND_ZERO_LOW, doubles, wide);
     write_ordered_keys(forest, row, keys, COLUMN_NAN_AND_ZERO_HIGH, doubles, wide);
     const uint32_t *starts = forest->column_starts;
     for (size_t c = starts[COLUMN_MEMBER]; c < starts[COLUMN_KINDS]; c++)
-        store_key(keys, c, vocabulary_key(forest, row, c), wide);
+        keys[c] = vocabulary_key(forest, row, c);
 }
 
-SPECIALIZED size_t step(const struct forest *forest, const void *nodes, const void *keys, size_t at,
-                        bool wide, bool sets)
+/* A lane is a narrow node itself, or the index of a wide one. */
+SPECIALIZED struct wide_node lane_node(const void *nodes, uint64_t lane, bool wide)
 {
-    const struct wide_node *big = (const struct wide_node *)nodes;
-    const struct narrow_node *small = (const struct narrow_node *)nodes;
-    size_t column = wide ? big[at].column : small[at].column;
-    size_t children = wide ? big[at].children : small[at].children;
-    uint64_t threshold = wide ? big[at].threshold : small[at].threshold;
-    uint64_t key = wide ? ((const uint64_t *)keys)[column] : ((const uint32_t *)keys)[column];
-    if (!sets)
-        return children + (key > threshold);
-    size_t is_set = column >= forest->column_starts[COLUMN_MEMBER];
-    size_t bit = (threshold + key) & -is_set;
-    size_t member = forest->set_bits[bit / 8] >> bit % 8;
-    return children + ((member & is_set) | ((key > threshold) & !is_set));
+    if (wide)
+        return ((const struct wide_node *)nodes)[lane];
+    return (struct wide_node){lane >> 32, (uint16_t)lane, (uint32_t)lane >> 16};
+}
+
+SPECIALIZED uint64_t lane_at(const void *nodes, size_t index, bool wide)
+{
+    return wide ? index : ((const uint64_t *)nodes)[index];
+}
+
+SPECIALIZED uint64_t step(const struct forest *forest, const void *nodes, const uint64_t *keys,
+                          uint64_t lane, bool wide, bool sets)
+{
+    struct wide_node node = lane_node(nodes, lane, wide);
+    uint64_t key = keys[node.column];
+    size_t second = key > (wide ? node.threshold : lane);
+    if (sets) {
+        size_t is_set = node.column >= forest->column_starts[COLUMN_MEMBER];
+        size_t bit = (node.threshold + key) & -is_set;
+        second = (forest->set_bits[bit / 8] >> bit % 8 & is_set) | (second & !is_set);
+    }
+    return lane_at(nodes, node.children + second, wide);
 }
 
 /* Leaves in `leaves` the threshold of the leaf that each lane reached. */
 SPECIALIZED void walk_group(const struct forest *forest, const struct tree_group *group,
-                            const void *keys, uint64_t *leaves, bool wide, bool sets)
+                            const uint64_t *keys, uint64_t *leaves, bool wide, bool sets)
 {
-    const struct wide_node *big = forest->nodes;
-    const struct narrow_node *small = (const struct narrow_node *)forest->nodes + group->base;
-    const void *nodes = wide ? (const void *)big : small;
-    size_t at[FOREST_LANES];
+    const void *nodes = wide ? forest->nodes : (uint64_t *)forest->nodes + group->base;
+    uint64_t lanes[FOREST_LANES];
 #pragma GCC unroll 16
-    for (size_t lane = 0; lane < FOREST_LANES; lane++)
-        at[lane] = group->roots[lane];
-    for (uint32_t level = 0; level < group->depth; level++) {
+    for (size_t i = 0; i < FOREST_LANES; i++)
+        lanes[i] = lane_at(nodes, (wide ? group->base : 0) + i, wide);
+    for (uint32_t left = group->depth, steps = BLIND_STEPS; left; steps = 2) {
+        steps = steps < left ? steps : left;
+        for (left -= steps; steps; steps--) {
 #pragma GCC unroll 16
-        for (size_t lane = 0; lane < FOREST_LANES; lane++)
-            at[lane] = step(forest, nodes, keys, at[lane], wide, sets);
-        if (level < BLIND_STEPS || level % 2)
-            continue;
+            for (size_t i = 0; i < FOREST_LANES; i++)
+                lanes[i] = step(forest, nodes, keys, lanes[i], wide, sets);
+        }
+        if (!left)
+            break;
         uint32_t columns = 0;
 #pragma GCC unroll 16
-        for (size_t lane = 0; lane < FOREST_LANES; lane++)
-            columns |= wide ? big[at[lane]].column : small[at[lane]].column;
-        if (!columns)
-            break;
+        for (size_t i = 0; i < FOREST_LANES; i++)
+            columns |= lane_node(nodes, lanes[i], wide).column;
+        left = columns ? left : 0;
     }
 #pragma GCC unroll 16
-    for (size_t lane = 0; lane < FOREST_LANES; lane++)
-        leaves[lane] = wide ? big[at[lane]].threshold : small[at[lane]].threshold;
+    for (size_t i = 0; i < FOREST_LANES; i++)
+        leaves[i] = lane_node(nodes, lanes[i], wide).threshold;
 }
 
-static void walk(const struct forest *forest, const struct tree_group *group, const void *keys,
+/* Not inlined, so that the lanes have all the registers. */
+static __attribute__((noinline)) void walk(const struct forest *forest, const struct tree_group *group, const uint64_t *keys,
                  uint64_t *leaves)
 {
     if (forest->wide && forest->set_bits)
@@ -164,6 +168,7 @@ static double add_leaves(const struct forest *forest, double sum, const uint64_t
         return sum;
     }
     float narrow = (float)sum;
+#pragma GCC unroll 4
     for (size_t lane = 0; lane < count; lane++)
         narrow += float_from_bits(leaves[lane]);
     return narrow;

@@ -9,6 +9,9 @@
 /* In a table of sources: the output lies outside the input, and takes the extrapolation value. */
 #define OUTSIDE (-1)
 
+/* A coordinate this close to a half is a tie that rounding has moved. */
+#define TIE_WIDTH 1e-6f
+
 /* In float32, as in ONNX Runtime, so that a coordinate on a tie rounds the same way. */
 static float input_coordinate(const struct resize_params *params, const struct resize_axis *axis,
                               int64_t index)
@@ -53,8 +56,8 @@ static int64_t nearest_source(const struct resize_params *params, const struct r
     if (is_outside(params, axis, x))
         return OUTSIDE;
     float below = floorf(x), fraction = x - below;
-    bool up = params->rounding == ROUND_HALF_DOWN ? fraction > 0.5f
-              : params->rounding == ROUND_HALF_UP ? fraction >= 0.5f
+    bool up = params->rounding == ROUND_HALF_DOWN ? fraction > 0.5f + TIE_WIDTH
+              : params->rounding == ROUND_HALF_UP ? fraction >= 0.5f - TIE_WIDTH
               : params->rounding == ROUND_BY_SCALE ? fraction > 0 && axis->scale < 1
                                                    : fraction > 0 && params->rounding == ROUND_UP;
     return clamp_index(axis, (int64_t)below + up);
