@@ -78,7 +78,7 @@ def test_scikit_learn_trees(estimator, task):
         ([preprocessing.StandardScaler(), linear_model.LogisticRegression()], "binary"),
         ([preprocessing.RobustScaler(), linear_model.LogisticRegression()], "multi"),
         ([preprocessing.Normalizer(), linear_model.Ridge()], "regression"),
-        ([preprocessing.MaxAbsScaler(), svm.LinearSVC()], "binary"),
+        ([preprocessing.MaxAbsScaler(), svm.LinearSVR()], "regression"),
         ([preprocessing.Binarizer(), linear_model.RidgeClassifier()], "binary"),
     ],
     ids=lambda value: str(value).split("(")[0],

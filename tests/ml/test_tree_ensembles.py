@@ -50,7 +50,7 @@ def check_trees(op_type, x, **keywords):
 
 
 def rows(dtype=np.float32, count=600):
-    return edge_rows(np.append(THRESHOLDS, [-1, 70]), FEATURES, dtype, count)
+    return edge_rows(np.append(THRESHOLDS, [1, 7]), FEATURES, dtype, count)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -116,6 +116,8 @@ def test_transforms(transform):
 def test_binary_conventions(classes, least):
     lists = node_lists("class", lambda r, _: [(c, r.uniform(least, 0.3)) for c in classes], trees=3)
     bases = [[0.1 * (c in classes) for c in range(count)] for count in range(3)]
+    if classes == [1]:
+        bases.pop()  # with two, ONNX Runtime discards the leaves
     for base, transform in itertools.product(bases, TRANSFORMS[:3]):
         attributes = {"post_transform": transform} | ({"base_values": base} if base else {})
         attributes |= {"classlabels_int64s": [0, 1]} | lists
@@ -127,7 +129,7 @@ def split_lists(dtype, trees=20, targets=2):
     random = np.random.default_rng(0)
     count = 7 * trees
     modes = random.integers(0, 7, count).astype(np.uint8)
-    sets = [[*random.permutation([-1, 0, 3, 70])[:2], np.nan] for _ in range(sum(modes == 6))]
+    sets = [[*random.permutation([0, 1, 3, 7])[:2], np.nan] for _ in range(sum(modes == 6))]
     tree, place = np.divmod(np.arange(count), 7)
     first_child = np.where(place < 3, 7 * tree + 2 * place + 1, 8 * tree + 2 * (place - 3))
     return {
@@ -161,6 +163,19 @@ def test_newer_form_in_float16():
     model, inputs = node_model("TreeEnsemble", [x.astype(np.float32)], opset=5, **ML, **lists | wide)
     expected = [reference(model, inputs)[0].astype(np.float16)]
     check_trees("TreeEnsemble", x, opset=5, expected=expected, **lists)
+
+
+def test_membership_is_equality():
+    """ONNX Runtime takes only whole members, and truncates a feature if one of them is large."""
+    lists = split_lists(np.float32, trees=1) | {
+        "nodes_modes": np.array([6] + [0] * 6, np.uint8),
+        "membership_values": np.array([70, -1, 0.5, np.nan], np.float32),
+        "leaf_targetids": [0] * 4 + [1] * 4,
+        "leaf_weights": np.ones(8, np.float32),
+    }
+    x = np.array([70, -1, 0.5, 70.5, -1.5, 0], np.float32).repeat(FEATURES).reshape(-1, FEATURES)
+    expected = np.array([[1, 0]] * 3 + [[0, 1]] * 3, np.float32)
+    check_trees("TreeEnsemble", x, opset=5, expected=[expected], **lists)
 
 
 def test_shared_children_do_not_multiply():
