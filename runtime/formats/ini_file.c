@@ -9,6 +9,7 @@
 #define BLANKS " \t"
 #define COMMENT_SIGNS "#;"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
     const char *path;
@@ -110,6 +111,19 @@ static int read_pair(struct reader *reader, const char *line)
                   : reader->status;
 }
 
+/* Text copied from a web page has them in place of blanks. After a quote they are meant. */
+static void replace_no_break_spaces(char *line)
+{
+    char *to = line;
+    for (bool quoted = false; *line; line++) {
+        quoted |= *line == '"' || *line == '\'';
+        bool is_space = !quoted && strncmp(line, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        line += is_space ? strlen(NO_BREAK_SPACE) - 1 : 0;
+        *to++ = is_space ? ' ' : *line;
+    }
+    *to = '\0';
+}
+
 static int read_lines(struct reader *reader, char *text)
 {
     int status = 0;
@@ -120,6 +134,7 @@ static int read_lines(struct reader *reader, char *text)
         /* On any line, since files get joined. */
         if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
             text += strlen(BYTE_ORDER_MARK);
+        replace_no_break_spaces(text);
         char *line = skip_blanks(text);
         if (!is_only_comment(line))
             status = *line == '[' ? read_heading(reader, line) : read_pair(reader, line);

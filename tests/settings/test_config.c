@@ -87,6 +87,7 @@ Test(config, spelling_makes_no_difference)
         "[MODEL m]\nFile=A b\nOn_Swap: RESET\n",
         "[model \"m\"]\nfile = \"A b\"\non-swap = 'reset'\n",
         "  [ model\tm ]  \n  file = A b  \n\t\ton-swap = reset\t\n",
+        "[model\u00a0m]\n\u00a0\u00a0file\u00a0=\u00a0A b\u00a0\non-swap = reset\n",
         "# a\n; b\n[model m] ; c [d]\nfile = 'A b' # it's\n  # e\non-swap = reset ; f\n",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
