@@ -7,7 +7,7 @@ import pytest
 from batches import FLOATS, INTEGERS, NUMBERS, SIGNED, TYPES, UNSIGNED, Batch
 from onnx import helper
 
-from tests.support import ISAS, Constant, node_model, random_array, reference, refusal
+from tests.support import ISAS, Constant, node_model, random_array, reference, refusal, run
 
 BROADCASTS = [
     ((), ()),
@@ -227,3 +227,13 @@ def test_quantization(dtype):
 def test_shapes_that_do_not_broadcast_are_refused():
     model, inputs = node_model("Add", [random_array((2, 3)), random_array((4,))], dynamic=True)
     assert "[2, 3] and [4]" in refusal(model, inputs)
+
+
+def test_sine_and_cosine_keep_their_relative_precision(isa):
+    turns = np.arange(-20000, 20000, 7) * (np.pi / 2)
+    sizes = np.geomspace(1e-30, 1e30, 3001)
+    x = np.concatenate([turns, sizes, -sizes, np.linspace(-7, 7, 9001), SPECIAL], dtype=np.float32)
+    for name, function in ("Sin", np.sin), ("Cos", np.cos):
+        (actual,) = run(*node_model(name, [x]), isa=isa)
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(actual, function(x.astype(np.float64)), rtol=3e-7)

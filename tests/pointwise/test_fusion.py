@@ -107,3 +107,43 @@ def test_movements_that_cancel():
     batch.add("Slice", x, ints(0), ints(9))
     batch.add("Cast", x, to=TensorProto.FLOAT)
     batch.check(tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_products_with_one_hot_rows(dtype):
+    index = np.array([[0, 4, 5], [-1, -7, 2]], dtype)[..., None]
+    weights = random_array((5, 19))
+    weights[2, 3] = np.inf
+    batch = Batch()
+    for classes in [0, 1, 2, 3, 4], [0, 1, 2, 4, 4]:
+        for order in 1, -1:
+            is_hot = batch.step("Equal", *[index, Constant(np.array(classes, dtype))][::order])
+            rows = batch.step("Cast", is_hot, to=TensorProto.FLOAT)
+            batch.add("MatMul", rows, Constant(weights))
+    batch.check()
+
+
+def test_reductions_of_squares():
+    x, other = random_array((5, 37)), random_array((5, 37), seed=1)
+    batch = Batch()
+    for name in "ReduceSum", "ReduceMean":
+        batch.add(name, batch.step("Mul", x, x), ints(1), keepdims=0)
+        batch.add(name, batch.step("Mul", x, other), ints(1))
+        for exponent in 2, 3, [[[2]]]:
+            batch.add(name, batch.step("Pow", other, Constant(np.array(exponent, np.float32))))
+    batch.check()
+
+
+def test_shapes_that_are_known_in_part():
+    x = random_array((3, 4, 6))
+    batch = Batch()
+    rows = batch.step("Cast", batch.step("Shape", x, end=1), to=TensorProto.INT32)
+    for rest in [24], [2, -1], [0, 6]:
+        joined = batch.step("Concat", rows, Constant(np.array(rest, np.int32)), axis=0)
+        reshaped = batch.add("Reshape", x, batch.step("Cast", joined, to=TensorProto.INT64))
+        for end in 2, 2**62, 2**63 - 1:
+            batch.add("Slice", reshaped, ints(0, 0), ints(end, 24))
+    target = batch.step("Concat", batch.step("Shape", x, end=1), ints(1, 5), axis=0)
+    batch.add("Shape", batch.add("Expand", Constant(random_array((2, 1))), target))
+    batch.add("ConstantOfShape", target)
+    batch.check()

@@ -1,6 +1,7 @@
 #include "engine/kernels/pointwise/chain.h"
 
-#include "engine/kernels/vector.h"
+#include "engine/kernels/pointwise/convert.h"
+#include "engine/kernels/pointwise/sine.h"
 
 #include <math.h>
 
@@ -41,6 +42,10 @@ VEC_INLINE vec evaluate(int operation, vec a, vec b, vec c)
         return vec_ceil(a);
     case OPERATION_ROUND:
         return vec_round(a);
+    case OPERATION_SIN:
+        return vec_sine(a, 0);
+    case OPERATION_COS:
+        return vec_sine(a, 1);
     case OPERATION_IS_ZERO:
         return truth(vec_equal(a, vec_zero()));
     case OPERATION_IS_NONZERO:
@@ -98,7 +103,7 @@ VEC_INLINE vec evaluate_at(int operation, int arity, unsigned repeated, const fl
 VEC_INLINE void sweep_rows(int operation, int arity, unsigned repeated, struct tile tile,
                            const struct chain_slot *const *sources)
 {
-    size_t tail = tile.columns % VEC_WIDTH, whole = tile.columns - tail;
+    size_t last = tile.columns - VEC_WIDTH;
     for (size_t row = 0; row < tile.rows; row++, tile.to += tile.columns) {
         const float *rows[STEP_SOURCES];
         vec held[STEP_SOURCES];
@@ -107,12 +112,19 @@ VEC_INLINE void sweep_rows(int operation, int arity, unsigned repeated, struct t
             rows[i] = (const float *)sources[i]->data + row * sources[i]->row_stride;
             held[i] = vec_splat(*rows[i]);
         }
-        for (size_t column = 0; column < whole; column += VEC_WIDTH)
+        if (tile.columns < VEC_WIDTH) {
+            vec_store_first(tile.to,
+                            evaluate_at(operation, arity, repeated, rows, held, 0, tile.columns),
+                            tile.columns);
+            continue;
+        }
+        /* The last vector overlaps the one before it, which a masked store would make the next
+         * row's loads wait for. It is computed first, since the row can be updated in place. */
+        vec end = evaluate_at(operation, arity, repeated, rows, held, last, VEC_WIDTH);
+        for (size_t column = 0; column < last; column += VEC_WIDTH)
             vec_store(tile.to + column,
                       evaluate_at(operation, arity, repeated, rows, held, column, VEC_WIDTH));
-        if (tail)
-            vec_store_first(tile.to + whole,
-                            evaluate_at(operation, arity, repeated, rows, held, whole, tail), tail);
+        vec_store(tile.to + last, end);
     }
 }
 
@@ -203,6 +215,10 @@ static void run_step(const struct chain_step *step, const struct chain_slot *slo
         return sweep(OPERATION_CEIL, 1, tile, sources);
     case OPERATION_ROUND:
         return sweep(OPERATION_ROUND, 1, tile, sources);
+    case OPERATION_SIN:
+        return sweep_rows(OPERATION_SIN, 1, !sources[0]->column_stride, tile, sources);
+    case OPERATION_COS:
+        return sweep_rows(OPERATION_COS, 1, !sources[0]->column_stride, tile, sources);
     case OPERATION_IS_ZERO:
         return sweep(OPERATION_IS_ZERO, 1, tile, sources);
     case OPERATION_IS_NONZERO:
@@ -240,79 +256,15 @@ static void run_step(const struct chain_step *step, const struct chain_slot *slo
     }
 }
 
-VEC_INLINE float element_as_float(ringside_type type, const void *data, size_t index)
-{
-    switch (type) {
-    case RINGSIDE_BOOL:
-        return (float)(((const uint8_t *)data)[index] != 0);
-    case RINGSIDE_UINT8:
-        return ((const uint8_t *)data)[index];
-    case RINGSIDE_INT8:
-        return ((const int8_t *)data)[index];
-    case RINGSIDE_INT16:
-        return ((const int16_t *)data)[index];
-    case RINGSIDE_INT32:
-        return (float)((const int32_t *)data)[index];
-    default:
-        return (float)((const int64_t *)data)[index];
-    }
-}
-
-/* Compilers vectorise a loop of this fixed length, even at -O2. */
-#define CONVERSION_BLOCK 32
-
-VEC_INLINE void convert_rows(ringside_type type, float *restrict to, const void *restrict from,
-                             size_t rows, size_t columns, size_t row_stride)
-{
-    for (size_t row = 0; row < rows; row++, to += columns) {
-        size_t column = 0, first = row * row_stride;
-        for (; column + CONVERSION_BLOCK <= columns; column += CONVERSION_BLOCK)
-            for (size_t i = 0; i < CONVERSION_BLOCK; i++)
-                to[column + i] = element_as_float(type, from, first + column + i);
-        for (; column < columns; column++)
-            to[column] = element_as_float(type, from, first + column);
-    }
-}
-
-__attribute__((noinline)) static void convert(ringside_type type, float *restrict to,
-                                              const void *restrict from, size_t rows,
-                                              size_t columns, size_t row_stride)
-{
-    switch (type) {
-    case RINGSIDE_BOOL:
-        return convert_rows(RINGSIDE_BOOL, to, from, rows, columns, row_stride);
-    case RINGSIDE_UINT8:
-        return convert_rows(RINGSIDE_UINT8, to, from, rows, columns, row_stride);
-    case RINGSIDE_INT8:
-        return convert_rows(RINGSIDE_INT8, to, from, rows, columns, row_stride);
-    case RINGSIDE_INT16:
-        return convert_rows(RINGSIDE_INT16, to, from, rows, columns, row_stride);
-    case RINGSIDE_INT32:
-        return convert_rows(RINGSIDE_INT32, to, from, rows, columns, row_stride);
-    default:
-        return convert_rows(RINGSIDE_INT64, to, from, rows, columns, row_stride);
-    }
-}
-
 /* What the slot repeats is converted once. */
 static void convert_slot(ringside_type type, struct chain_slot *slot, float *to, size_t rows,
                          size_t columns)
 {
     size_t distinct_columns = slot->column_stride ? columns : 1;
-    convert(type, to, slot->data, slot->row_stride ? rows : 1, distinct_columns, slot->row_stride);
+    ISA_NAME(floats_from_integers)
+    (type, to, slot->data, slot->row_stride ? rows : 1, distinct_columns, slot->row_stride);
     slot->data = to;
     slot->row_stride = slot->row_stride ? distinct_columns : 0;
-}
-
-__attribute__((noinline)) static void store_truth(uint8_t *restrict to, const float *restrict from,
-                                                  size_t count)
-{
-    size_t done = 0;
-    for (; done + CONVERSION_BLOCK <= count; done += CONVERSION_BLOCK)
-        for (size_t i = 0; i < CONVERSION_BLOCK; i++)
-            to[done + i] = from[done + i] != 0;
-    for (; done < count; done++)
-        to[done] = from[done] != 0;
 }
 
 static void run(const struct chain *chain, struct chain_slot slots[CHAIN_SLOTS], void *to,
@@ -330,7 +282,7 @@ static void run(const struct chain *chain, struct chain_slot slots[CHAIN_SLOTS],
     if (chain->output_type == RINGSIDE_FLOAT32)
         return run_step(&chain->steps[last], slots, to, rows, columns);
     run_step(&chain->steps[last], slots, scratch, rows, columns);
-    store_truth(to, scratch, rows * columns);
+    ISA_NAME(floats_to_bytes)(chain->output_type, to, scratch, rows * columns);
 }
 
 const struct chain_kernels ISA_NAME(chain_kernels) = {.run = run};

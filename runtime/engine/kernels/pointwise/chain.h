@@ -17,6 +17,8 @@ enum operation {
     OPERATION_FLOOR,
     OPERATION_CEIL,
     OPERATION_ROUND,
+    OPERATION_SIN,
+    OPERATION_COS,
     OPERATION_IS_ZERO,
     OPERATION_IS_NONZERO,
     OPERATION_IS_NAN,
@@ -37,9 +39,7 @@ enum operation {
 
     /* The rest cannot be in a chain. */
     OPERATION_UNCHAINED,
-    OPERATION_SIN = OPERATION_UNCHAINED,
-    OPERATION_COS,
-    OPERATION_TAN,
+    OPERATION_TAN = OPERATION_UNCHAINED,
     OPERATION_ASIN,
     OPERATION_ACOS,
     OPERATION_ATAN,
@@ -79,7 +79,7 @@ struct chain {
     uint8_t input_count;
     uint8_t step_count;
     uint8_t converts;    /* whether any of these types is not float32 */
-    uint8_t output_type; /* float32 or bool */
+    uint8_t output_type; /* float32, bool, int8 or uint8 */
     uint8_t input_types[CHAIN_INPUTS + 1];
     struct chain_step steps[CHAIN_STEPS];
 };

@@ -6,6 +6,7 @@
 #define LONG_RUN 2048
 
 #define CACHE_LINE 64
+#define ITEMS_AT_ONCE 4
 
 VEC_INLINE void copy_piece(char *to, const char *from, size_t piece)
 {
@@ -18,20 +19,28 @@ VEC_INLINE void copy_piece(char *to, const char *from, size_t piece)
         vec_store((float *)(to + i), vec_load((const float *)(from + i)));
 }
 
-/* Moves of a constant size, `piece`, cover the run; the last one overlaps the one before it. A
- * `piece` of 0 leaves it to the library. */
+/* Stores that straddle two cache lines cost double, so all but the first and the last are aligned.
+ */
+VEC_INLINE void copy_lines(char *to, const char *from, size_t bytes)
+{
+    size_t last = bytes - CACHE_LINE;
+    copy_piece(to, from, CACHE_LINE);
+    for (size_t i = CACHE_LINE - (uintptr_t)to % CACHE_LINE; i < last; i += CACHE_LINE)
+        copy_piece(to + i, from + i, CACHE_LINE);
+    copy_piece(to + last, from + last, CACHE_LINE);
+}
+
+/* Moves of a constant size, `piece`, cover the run, and can overlap. */
 VEC_INLINE void copy_run(char *to, const char *from, size_t bytes, size_t piece)
 {
-    if (piece == 0) {
+    if (piece == LONG_RUN) {
         memcpy(to, from, bytes);
-        return;
-    }
-    if (piece == CACHE_LINE)
-        for (size_t i = 0; i + piece < bytes; i += piece)
-            copy_piece(to + i, from + i, piece);
-    else if (bytes != piece)
+    } else if (piece == CACHE_LINE) {
+        copy_lines(to, from, bytes);
+    } else {
         copy_piece(to, from, piece);
-    copy_piece(to + bytes - piece, from + bytes - piece, piece);
+        copy_piece(to + bytes - piece, from + bytes - piece, piece);
+    }
 }
 
 VEC_INLINE void copy_runs(char *to, const char *from, size_t bytes, size_t piece,
@@ -44,26 +53,59 @@ VEC_INLINE void copy_runs(char *to, const char *from, size_t bytes, size_t piece
                      bytes, piece);
 }
 
+/* For runs of one move each, the loop itself is most of the work. */
+VEC_INLINE void copy_items(char *to, const char *from, size_t bytes, struct move_axis inner,
+                           struct move_axis outer)
+{
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)outer.count; i++) {
+        char *target = to + i * outer.to;
+        const char *source = from + i * outer.from;
+        ptrdiff_t j = 0;
+        for (; j + ITEMS_AT_ONCE <= (ptrdiff_t)inner.count; j += ITEMS_AT_ONCE) {
+            UNROLLED
+            for (ptrdiff_t k = 0; k < ITEMS_AT_ONCE; k++)
+                memcpy(target + (j + k) * inner.to, source + (j + k) * inner.from, bytes);
+        }
+        for (; j < (ptrdiff_t)inner.count; j++)
+            memcpy(target + j * inner.to, source + j * inner.from, bytes);
+    }
+}
+
+__attribute__((noinline)) static void copy_words(char *to, const char *from,
+                                                 const struct move_axis axes[2])
+{
+    copy_items(to, from, 4, axes[0], axes[1]);
+}
+
+__attribute__((noinline)) static void copy_short_runs(char *to, const char *from, size_t bytes,
+                                                      const struct move_axis axes[2])
+{
+    if (bytes > 8)
+        copy_runs(to, from, bytes, 8, axes);
+    else if (bytes == 8)
+        copy_items(to, from, 8, axes[0], axes[1]);
+    else if (bytes >= 4)
+        copy_runs(to, from, bytes, 4, axes);
+    else if (bytes >= 2)
+        copy_runs(to, from, bytes, 2, axes);
+    else if (bytes == 1)
+        copy_items(to, from, 1, axes[0], axes[1]);
+}
+
 static void copy(char *to, const char *from, size_t bytes, const struct move_axis axes[2])
 {
     if (bytes >= LONG_RUN)
-        return copy_runs(to, from, bytes, 0, axes);
-    if (bytes >= CACHE_LINE)
-        return copy_runs(to, from, bytes, CACHE_LINE, axes);
-    if (bytes >= 32)
-        return copy_runs(to, from, bytes, 32, axes);
-    if (bytes >= 16)
-        return copy_runs(to, from, bytes, 16, axes);
-    if (bytes >= 8)
-        return copy_runs(to, from, bytes, 8, axes);
-    if (bytes == 4)
-        return copy_runs(to, from, 4, 4, axes);
-    if (bytes > 4)
-        return copy_runs(to, from, bytes, 4, axes);
-    if (bytes >= 2)
-        return copy_runs(to, from, bytes, 2, axes);
-    if (bytes == 1)
-        return copy_runs(to, from, 1, 1, axes);
+        copy_runs(to, from, bytes, LONG_RUN, axes);
+    else if (bytes > CACHE_LINE)
+        copy_runs(to, from, bytes, CACHE_LINE, axes);
+    else if (bytes >= 32)
+        copy_runs(to, from, bytes, 32, axes);
+    else if (bytes >= 16)
+        copy_runs(to, from, bytes, 16, axes);
+    else if (bytes == 4)
+        copy_words(to, from, axes);
+    else
+        copy_short_runs(to, from, bytes, axes);
 }
 
 VEC_INLINE void transpose_block(char *to, ptrdiff_t to_stride, const char *from,
@@ -85,21 +127,36 @@ VEC_INLINE void transpose_block(char *to, ptrdiff_t to_stride, const char *from,
     }
 }
 
+/* How much of a side goes in blocks. A block that is far from full costs more than its elements. */
+static ptrdiff_t blocked_length(size_t length)
+{
+    size_t rest = length % VEC_WIDTH;
+    return (ptrdiff_t)(rest * 3 >= VEC_WIDTH * 2 ? length : length - rest);
+}
+
 static void transpose(char *to, const char *from, size_t bytes, const struct move_axis axes[2])
 {
-    ptrdiff_t rows = axes[0].count, columns = axes[1].count;
-    ptrdiff_t to_stride = axes[1].to, from_stride = axes[0].from;
-    for (ptrdiff_t column = 0; column < columns; column += VEC_WIDTH) {
+    struct move_axis down = axes[0], across = axes[1];
+    ptrdiff_t rows = blocked_length(down.count), columns = blocked_length(across.count);
+    for (ptrdiff_t column = 0; rows && column < columns; column += VEC_WIDTH) {
         for (ptrdiff_t row = 0; row < rows; row += VEC_WIDTH) {
-            char *target = to + column * to_stride + row * bytes;
-            const char *source = from + row * from_stride + column * bytes;
+            char *target = to + column * across.to + row * bytes;
+            const char *source = from + row * down.from + column * bytes;
             if (row + VEC_WIDTH <= rows && column + VEC_WIDTH <= columns)
-                transpose_block(target, to_stride, source, from_stride, VEC_WIDTH, VEC_WIDTH);
+                transpose_block(target, across.to, source, down.from, VEC_WIDTH, VEC_WIDTH);
             else
-                transpose_block(target, to_stride, source, from_stride, vec_lanes(rows - row),
+                transpose_block(target, across.to, source, down.from, vec_lanes(rows - row),
                                 vec_lanes(columns - column));
         }
     }
+
+    struct move_axis last_rows[] = {across, {down.count - rows, down.to, down.from}};
+    if (last_rows[1].count)
+        copy_words(to + rows * down.to, from + rows * down.from, last_rows);
+    struct move_axis last_columns[] = {{rows, down.to, down.from},
+                                       {across.count - columns, across.to, across.from}};
+    if (rows && last_columns[1].count)
+        copy_words(to + columns * across.to, from + columns * across.from, last_columns);
 }
 
 static void repeat(char *to, const char *from, size_t bytes, const struct move_axis axes[2])

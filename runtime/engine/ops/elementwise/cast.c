@@ -69,29 +69,6 @@ int elementwise_read_type(const struct node *node, const char *attribute, ringsi
     return 0;
 }
 
-static bool changes_nothing(const struct node *node)
-{
-    if (node_is(node, "Dropout")) {
-        const struct value *mask = node_output(node, 1);
-        return !node_input(node, 2) && !(mask && mask->use_count);
-    }
-    return (node_is(node, "Cast") || node_is(node, "CastLike")) &&
-           node->inputs[0]->type == node->outputs[0]->type;
-}
-
-int rewrite_cast(struct node *node, struct error *error)
-{
-    (void)error;
-    if (changes_nothing(node)) {
-        value_replace(node->outputs[0], node->inputs[0]);
-    } else if (node_is(node, "CastLike")) {
-        struct value *cast = INSERT(node, "Cast", node->inputs[0]);
-        node_set_int(value_producer(cast), "to", node->outputs[0]->type);
-        value_replace(node->outputs[0], cast);
-    }
-    return 0;
-}
-
 const struct op cast_ops[] = {
     {.name = "Cast",
      .since = 6,

@@ -45,4 +45,7 @@ extern const struct op arithmetic_ops[], cast_ops[], chain_ops[], quantize_ops[]
 
 int rewrite_cast(struct node *node, struct error *error);
 int rewrite_variadic(struct node *node, struct error *error);
+int rewrite_quantize(struct node *node, struct error *error);
+int rewrite_dequantize(struct node *node, struct error *error);
+int rewrite_one_hot_product(struct node *node, struct error *error);
 int rewrite_chain(struct node *node, struct error *error);

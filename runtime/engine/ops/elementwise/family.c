@@ -5,6 +5,9 @@ static const struct op *const ops[] = {arithmetic_ops, cast_ops, chain_ops, quan
 static const struct rewrite rewrites[] = {
     {STAGE_SIMPLIFY, NULL, rewrite_cast},
     {STAGE_SIMPLIFY, NULL, rewrite_variadic},
+    {STAGE_SIMPLIFY, "MatMul", rewrite_one_hot_product},
+    {STAGE_LOWER, "QuantizeLinear", rewrite_quantize},
+    {STAGE_LOWER, "DequantizeLinear", rewrite_dequantize},
     {STAGE_CHAIN, NULL, rewrite_chain},
     {0},
 };

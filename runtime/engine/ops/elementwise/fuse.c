@@ -77,20 +77,39 @@ static bool is_used_only_within(const struct fusion *fusion, const struct value 
     return true;
 }
 
+static bool has_known_dimension(const ringside_shape *shape)
+{
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] >= 0)
+            return true;
+    return false;
+}
+
 /* A value that is broadcast to the result would be computed over and over. */
-static bool is_as_large(const struct value *value, const struct value *result)
+static bool is_as_large(const struct fusion *fusion, const struct value *value,
+                        const struct value *result)
 {
     if (value_is_static(value) && value_is_static(result))
         return value_elements(value) == value_elements(result);
-    return value->shape.rank < 0 || result->shape.rank < 0 ||
-           shape_equal(&value->shape, &result->shape);
+    if (has_known_dimension(&value->shape) || has_known_dimension(&result->shape))
+        return shape_equal(&value->shape, &result->shape);
+    for (size_t i = 0; i < fusion->input_count; i++)
+        if (fusion->inputs[i] != value && !fusion->inputs[i]->is_constant)
+            return false;
+    return true;
+}
+
+/* Steps pass float32 to each other, which stands for no other type but bool. */
+static bool can_be_temporary(const struct value *value, const struct node *user)
+{
+    return !value->is_constant && value->producer && !value->producer->failure &&
+           value->graph == user->graph && TYPE_BIT(value->type) & (TYPES_FLOAT32 | TYPES_BOOL);
 }
 
 static bool take_in(struct fusion *fusion, const struct value *input, const struct node *last)
 {
     struct fusion both;
-    if (input->is_constant || !input->producer || input->producer->failure ||
-        input->graph != last->graph || !is_as_large(input, last->outputs[0]) ||
+    if (!can_be_temporary(input, last) || !is_as_large(fusion, input, last->outputs[0]) ||
         !is_used_only_within(fusion, input) || !start(&both, input->producer) ||
         !append(&both, fusion->steps, fusion->step_count, fusion->inputs, input))
         return false;
@@ -116,24 +135,5 @@ int rewrite_chain(struct node *node, struct error *error)
     node_set_bytes(chain, "steps", fusion.steps, fusion.step_count * sizeof *fusion.steps);
     node_set_int(chain, "to", node->outputs[0]->type);
     value_replace(node->outputs[0], node_output(chain, 0));
-    return 0;
-}
-
-/* Pairs run in the vector kernel, and can be fused. */
-int rewrite_variadic(struct node *node, struct error *error)
-{
-    (void)error;
-    bool is_mean = node_is(node, "Mean"), adds = is_mean || node_is(node, "Sum");
-    bool compares = node_is(node, "Min") || node_is(node, "Max");
-    if (!(adds || (compares && node->input_count != 2)) ||
-        node->outputs[0]->type != RINGSIDE_FLOAT32)
-        return 0;
-    struct value *result = node->inputs[0];
-    for (size_t i = 1; i < node->input_count; i++)
-        result = INSERT(node, adds ? "Add" : node->type, result, node->inputs[i]);
-    if (is_mean)
-        result =
-            INSERT(node, "Div", result, graph_literal_float(node->graph, (float)node->input_count));
-    value_replace(node->outputs[0], result);
     return 0;
 }

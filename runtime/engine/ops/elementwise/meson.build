@@ -7,6 +7,7 @@ runtime_sources += files(
   'fuse.c',
   'prepare.c',
   'quantize.c',
+  'simplify.c',
   'step.c',
   'walk.c',
   'wide.c',

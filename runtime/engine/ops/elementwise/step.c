@@ -111,10 +111,13 @@ bool elementwise_can_chain(const struct node *node)
     if (!elementwise_is_step(node))
         return false;
     const uint32_t exact = TYPES_FLOAT32 | TYPES_BOOL;
-    uint32_t allowed = node->op->variant == OPERATION_COPY ? CHAIN_INPUT_TYPES : exact;
+    bool casts = node->op->variant == OPERATION_COPY;
+    uint32_t takes = casts ? CHAIN_INPUT_TYPES : exact, gives = exact;
+    if (casts && node->inputs[0]->type == RINGSIDE_FLOAT32)
+        gives |= TYPE_BIT(RINGSIDE_INT8) | TYPE_BIT(RINGSIDE_UINT8);
     struct chain_step step = elementwise_step(node);
     for (size_t i = 0; i < STEP_SOURCES; i++)
-        if (!(TYPE_BIT(node->inputs[step.sources[i]]->type) & allowed))
+        if (!(TYPE_BIT(node->inputs[step.sources[i]]->type) & takes))
             return false;
-    return step.operation < OPERATION_UNCHAINED && TYPE_BIT(node->outputs[0]->type) & exact;
+    return step.operation < OPERATION_UNCHAINED && TYPE_BIT(node->outputs[0]->type) & gives;
 }

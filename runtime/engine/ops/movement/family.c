@@ -5,9 +5,13 @@ static const struct op *const ops[] = {
 };
 
 static const struct rewrite rewrites[] = {
-    {STAGE_SIMPLIFY, NULL, rewrite_round_trip},   {STAGE_SIMPLIFY, "Transpose", rewrite_transposes},
-    {STAGE_CHAIN, NULL, rewrite_round_trip},      {STAGE_FINISH, NULL, rewrite_windows},
-    {STAGE_FINISH, "ScatterND", rewrite_scatter}, {0},
+    {STAGE_SIMPLIFY, NULL, rewrite_round_trip},
+    {STAGE_SIMPLIFY, "Slice", rewrite_whole_slice},
+    {STAGE_SIMPLIFY, "Transpose", rewrite_transposes},
+    {STAGE_CHAIN, NULL, rewrite_round_trip},
+    {STAGE_FINISH, NULL, rewrite_windows},
+    {STAGE_FINISH, "ScatterND", rewrite_scatter},
+    {0},
 };
 
 const struct op_family movement_family = {"movement", ops, rewrites};

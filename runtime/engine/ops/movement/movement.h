@@ -16,6 +16,14 @@ struct selection {
 /* Whether the node's output is a known window on its input 0. Both shapes are then static. */
 bool movement_selection(const struct node *node, struct selection *selection);
 
+struct slice_bounds {
+    struct axis_list axes, starts, ends, steps;
+    unsigned sliced; /* a bit for each axis that is known to be named, even after a failure */
+};
+
+/* Of a Slice, with the defaults filled in. */
+int read_slice_bounds(const struct query *query, struct slice_bounds *bounds);
+
 /* Gives an index in [-length, length) as one in [0, length). Fails with -EDOM. */
 static inline int wrap_index(int64_t index, size_t length, size_t *position, struct error *error)
 {
@@ -52,6 +60,7 @@ extern const struct op concat_ops[], gather_ops[], generate_ops[], mask_ops[], r
     reshape_ops[], scatter_ops[];
 
 int rewrite_round_trip(struct node *node, struct error *error);
+int rewrite_whole_slice(struct node *node, struct error *error);
 int rewrite_transposes(struct node *node, struct error *error);
 int rewrite_windows(struct node *node, struct error *error);
 int rewrite_scatter(struct node *node, struct error *error);

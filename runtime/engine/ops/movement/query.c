@@ -1,13 +1,47 @@
 #include "engine/ops/movement/query.h"
 
+/* How many casts and joins a list is traced through. */
+#define TRACE_DEPTH 4
+
+/* Exporters join a dynamic batch size to constants, and those still say much about a shape. */
+static void trace_list(struct value *value, int depth, struct axis_list *list)
+{
+    size_t first = list->count, count = value_elements(value);
+    const struct node *producer = depth < TRACE_DEPTH ? value->producer : NULL;
+    if (value_read_ints(value, &list->values[first], count, &count)) {
+        list->count += count;
+    } else if (node_is(producer, "Concat") && producer->is_static && value->shape.rank == 1) {
+        for (size_t i = 0; i < producer->input_count; i++)
+            trace_list(producer->inputs[i], depth + 1, list);
+    } else if (node_is(producer, "Cast") && producer->is_static) {
+        trace_list(producer->inputs[0], depth + 1, list);
+        bool keeps_int32 = value->type == RINGSIDE_INT32 || value->type == RINGSIDE_INT64;
+        for (size_t i = first; i < list->count; i++)
+            if (!keeps_int32 || list->values[i] != (int32_t)list->values[i])
+                list->unknown |= 1u << i;
+    } else {
+        for (; list->count < first + count; list->count++)
+            list->unknown |= 1u << list->count;
+    }
+}
+
+static int infer_list(struct value *value, struct axis_list *list)
+{
+    if (!value_is_static(value) || value_elements(value) > RINGSIDE_MAX_RANK)
+        return -EAGAIN;
+    trace_list(value, 0, list);
+    return list->unknown ? -EAGAIN : 0;
+}
+
 int query_list(const struct query *query, const char *attribute, size_t index,
                struct axis_list *list)
 {
+    *list = (struct axis_list){0};
     const int64_t *values = node_ints(query->node, attribute, &list->count);
     struct value *input = node_input(query->node, index);
     list->is_given = values || input;
     if (!values && input && !query->inputs)
-        return value_read_ints(input, list->values, RINGSIDE_MAX_RANK, &list->count) ? 0 : -EAGAIN;
+        return infer_list(input, list);
     if (!values && input)
         list->count = query->inputs[index]->count;
     if (list->count > RINGSIDE_MAX_RANK)
@@ -22,14 +56,15 @@ int query_sizes(const struct query *query, const char *name, size_t index, rings
 {
     struct axis_list list;
     int status = query_list(query, name, index, &list);
-    if (status < 0)
+    *sizes = SHAPE_UNKNOWN;
+    if (status < 0 && !list.unknown)
         return status;
-    sizes->rank = (int)list.count;
+    *sizes = shape_of_rank((int)list.count);
     for (size_t i = 0; i < list.count; i++)
-        if ((sizes->dims[i] = list.values[i]) < 0)
+        if (!(list.unknown >> i & 1) && (sizes->dims[i] = list.values[i]) < 0)
             return fail(query->error, -EINVAL, "its \"%s\" has the negative entry %lld", name,
                         (long long)list.values[i]);
-    return 0;
+    return status;
 }
 
 int normalize_axes(struct axis_list *axes, int rank, unsigned *mask, struct error *error)

@@ -13,6 +13,7 @@ struct query {
 /* Something for each axis. */
 struct axis_list {
     bool is_given;
+    unsigned unknown; /* a bit for each value that inference could not tell */
     size_t count;
     int64_t values[RINGSIDE_MAX_RANK];
 };
@@ -31,11 +32,12 @@ static inline const ringside_shape *query_shape(const struct query *query, size_
 }
 
 /* From the attribute that older opsets have, if it is there; else from the input, which is marked
- * with a !. Gives -EAGAIN if that is not known yet. */
+ * with a !. Gives -EAGAIN if that is not all known yet; unless even their count is
+ * unknown, which leaves it 0, the other values are there. */
 int query_list(const struct query *query, const char *attribute, size_t index,
                struct axis_list *list);
 
-/* The same for a list of sizes, which are not negative. */
+/* The same for a list of sizes, which are not negative. Unknown ones become dynamic. */
 int query_sizes(const struct query *query, const char *name, size_t index, ringside_shape *sizes);
 
 /* Turns axes into ones in [0, rank), and gives a bit for each. Refuses one that is repeated. */

@@ -49,51 +49,55 @@ static void slice_axis(struct selection *selection, int64_t axis, int64_t start,
     selection->shape.dims[axis] = (int64_t)sliced->count;
 }
 
-static int read_slice_bounds(const struct query *query, struct axis_list *starts,
-                             struct axis_list *ends, struct axis_list *steps)
+int read_slice_bounds(const struct query *query, struct slice_bounds *bounds)
 {
-    int status = query_list(query, "starts", 1, starts);
-    if (status < 0 || (status = query_list(query, "ends", 2, ends)) < 0)
+    struct axis_list *axes = &bounds->axes, *steps = &bounds->steps;
+    int rank = query_shape(query, 0)->rank;
+    bounds->sliced = 0;
+    int status = query_list(query, "axes", 3, axes);
+    if (status < 0 || (status = normalize_axes(axes, rank, &bounds->sliced, query->error)) < 0 ||
+        (status = query_list(query, "starts", 1, &bounds->starts)) < 0 ||
+        (status = query_list(query, "ends", 2, &bounds->ends)) < 0 ||
+        (status = query_list(query, "steps", 4, steps)) < 0)
         return status;
-    return query_list(query, "steps", 4, steps);
+    size_t count = bounds->starts.count;
+    for (; !axes->is_given && axes->count < count; axes->count++)
+        axes->values[axes->count] = (int64_t)axes->count;
+    while (!steps->is_given && steps->count < count)
+        steps->values[steps->count++] = 1;
+    if (bounds->ends.count != count || axes->count != count || steps->count != count ||
+        count > (size_t)rank)
+        return fail(query->error, -EINVAL,
+                    "its starts, ends, axes and steps must be equally many, and at most %d", rank);
+    for (size_t i = 0; i < count; i++)
+        if (steps->values[i] == 0)
+            return fail(query->error, -EINVAL, "one of its steps is 0");
+    return 0;
 }
 
 static int slice(const struct query *query, struct selection *selection)
 {
-    struct axis_list starts, ends, steps, axes;
-    unsigned sliced = 0;
-    int rank = selection->shape.rank;
-    int status = query_list(query, "axes", 3, &axes);
-    if (status == 0 && (status = normalize_axes(&axes, rank, &sliced, query->error)) == 0)
-        status = read_slice_bounds(query, &starts, &ends, &steps);
-    if (status < 0) {
-        for (int i = 0; i < rank; i++)
-            if (!sliced || sliced >> i & 1)
-                selection->shape.dims[i] = RINGSIDE_DYNAMIC;
-        return status;
-    }
-    if (ends.count != starts.count || (axes.is_given && axes.count != starts.count) ||
-        (steps.is_given && steps.count != starts.count) || starts.count > (size_t)rank)
-        return fail(query->error, -EINVAL,
-                    "its starts, ends, axes and steps must be equally many, and at most %d", rank);
-    for (size_t i = 0; i < starts.count; i++) {
-        int64_t step = steps.is_given ? steps.values[i] : 1;
-        if (step == 0)
-            return fail(query->error, -EINVAL, "one of its steps is 0");
-        slice_axis(selection, axes.is_given ? axes.values[i] : (int64_t)i, starts.values[i],
-                   ends.values[i], step);
-    }
-    return 0;
+    struct slice_bounds bounds;
+    int status = read_slice_bounds(query, &bounds);
+    for (int i = 0; status < 0 && i < selection->shape.rank; i++)
+        if (!bounds.sliced || bounds.sliced >> i & 1)
+            selection->shape.dims[i] = RINGSIDE_DYNAMIC;
+    for (size_t i = 0; status == 0 && i < bounds.axes.count; i++)
+        slice_axis(selection, bounds.axes.values[i], bounds.starts.values[i], bounds.ends.values[i],
+                   bounds.steps.values[i]);
+    return status;
 }
 
 static int expand(const struct query *query, struct selection *selection)
 {
     const struct selection input = *selection;
     ringside_shape target;
-    selection->shape = SHAPE_UNKNOWN;
     int status = query_sizes(query, "shape", 1, &target);
-    if (status < 0 ||
-        (status = shape_broadcast(&input.shape, &target, &selection->shape, query->error)) < 0)
+    if (status < 0 && status != -EAGAIN)
+        return status;
+    if (shape_broadcast(&input.shape, &target, &selection->shape, query->error) < 0)
+        return -EINVAL;
+    if (status < 0)
         return status;
     selection->window = window_of_shape(&selection->shape);
     for (int i = 0; i < selection->shape.rank; i++) {

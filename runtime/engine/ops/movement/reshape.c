@@ -31,12 +31,14 @@ static int reshape_shape(const struct query *query, ringside_shape *output)
     const ringside_shape *input = query_shape(query, 0);
     struct axis_list target;
     int status = query_list(query, "shape", 1, &target);
-    if (status < 0) {
-        int64_t rank = known_product(query_shape(query, 1), 0, query_shape(query, 1)->rank);
-        if (rank >= 0 && rank <= RINGSIDE_MAX_RANK)
-            *output = shape_of_rank((int)rank);
-        return status;
+    if (target.unknown) {
+        *output = shape_of_rank((int)target.count);
+        for (int i = 0; i < output->rank; i++)
+            if (!(target.unknown >> i & 1) && target.values[i] > 0)
+                output->dims[i] = target.values[i];
     }
+    if (status < 0)
+        return status;
     bool zero_copies = !node_int(query->node, "allowzero", 0);
     int free_axis = -1;
     output->rank = (int)target.count;

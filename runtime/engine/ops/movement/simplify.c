@@ -7,6 +7,8 @@
 /* How many producers a search passes, so that long chains take linear time. */
 #define SEARCH_DEPTH 8
 
+#define ADDRESSABLE_BYTES 0x1p48
+
 /* The movement that produced `value`, as a window, if `selection` can be composed with it. */
 static bool step_back(struct value **value, struct selection *selection)
 {
@@ -39,6 +41,37 @@ int rewrite_round_trip(struct node *node, struct error *error)
     }
     if (same)
         value_replace(output, same);
+    return 0;
+}
+
+/* Whether a dynamic axis can never be longer than `end`, which is how exporters say "all". */
+static bool is_beyond_reach(const struct value *value, int64_t end)
+{
+    double bytes = (double)end * (double)ringside_type_size(value->type);
+    int dynamic = 0;
+    for (int i = 0; i < value->shape.rank; i++) {
+        dynamic += value->shape.dims[i] < 0;
+        bytes *= value->shape.dims[i] < 0 ? 1 : (double)value->shape.dims[i];
+    }
+    return end == INT64_MAX || (dynamic == 1 && bytes >= ADDRESSABLE_BYTES);
+}
+
+/* With dynamic shapes, even a slice of everything would be a copy. */
+int rewrite_whole_slice(struct node *node, struct error *error)
+{
+    (void)error;
+    struct value *input = node->inputs[0];
+    struct query query = {.node = node};
+    struct slice_bounds bounds;
+    if (input->shape.rank < 0 || read_slice_bounds(&query, &bounds) < 0)
+        return 0;
+    for (size_t i = 0; i < bounds.axes.count; i++) {
+        int64_t length = input->shape.dims[bounds.axes.values[i]], end = bounds.ends.values[i];
+        if (bounds.starts.values[i] != 0 || bounds.steps.values[i] != 1 ||
+            (length < 0 ? !is_beyond_reach(input, end) : end < length))
+            return 0;
+    }
+    value_replace(node->outputs[0], input);
     return 0;
 }
 

@@ -1,8 +1,5 @@
 #include "engine/ops/movement/window.h"
 
-/* A block with a shorter side is quicker to copy element by element. */
-#define SHORTEST_TRANSPOSED_SIDE 4
-
 /* A shorter innermost loop costs more than it copies. */
 #define SHORTEST_INNER_LOOP 8
 
@@ -139,8 +136,8 @@ static move_kernel *choose_kernel(struct window_copy *copy, size_t element_size)
     if (element_size == word && copy->bytes == word && axes[0].to == word) {
         if (axes[0].from == 0)
             return kernels->repeat;
-        for (size_t i = 1; axes[0].count >= SHORTEST_TRANSPOSED_SIDE && i < copy->rank; i++) {
-            if (axes[i].from == word && axes[i].count >= SHORTEST_TRANSPOSED_SIDE) {
+        for (size_t i = 1; i < copy->rank; i++) {
+            if (axes[i].from == word) {
                 swap_axes(&axes[1], &axes[i]);
                 return kernels->transpose;
             }

@@ -257,11 +257,11 @@ static int reduce_prepare(struct op_prepare *prepare)
     return op_output(prepare, 0, &shape);
 }
 
-#define REDUCTION(operator, allowed, kind, finish)                                                 \
+#define REDUCTION(operator, allowed, kind, finish, ...)                                            \
     {                                                                                              \
         .name = (operator), .since = 1, .inputs = "T L?!", .outputs = "T", .types = (allowed),     \
         .variant = (kind) | (finish) << 8, .params_size = sizeof(struct reduce_params),            \
-        .infer = reduce_infer, .prepare = reduce_prepare                                           \
+        .infer = reduce_infer, .prepare = reduce_prepare, __VA_ARGS__                              \
     }
 
 const struct op reduce_ops[] = {
@@ -270,6 +270,8 @@ const struct op reduce_ops[] = {
     REDUCTION("ReduceLogSum", TYPES_NUMBER, REDUCE_SUM, FINISH_LOG),
     REDUCTION("ReduceL1", TYPES_NUMBER, REDUCE_SUM_OF_MAGNITUDES, FINISH_NONE),
     REDUCTION("ReduceSumSquare", TYPES_NUMBER, REDUCE_SUM_OF_SQUARES, FINISH_NONE),
+    REDUCTION("ReduceMeanSquare", TYPES_FLOAT32, REDUCE_SUM_OF_SQUARES, FINISH_MEAN,
+              .domain = DOMAIN_INTERNAL),
     REDUCTION("ReduceL2", TYPES_NUMBER, REDUCE_SUM_OF_SQUARES, FINISH_SQRT),
     REDUCTION("ReduceProd", TYPES_NUMBER, REDUCE_PRODUCT, FINISH_NONE),
     REDUCTION("ReduceMin", TYPES_ALL, REDUCE_MIN, FINISH_NONE),
