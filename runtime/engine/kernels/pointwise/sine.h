@@ -8,6 +8,8 @@
 /* Below this, three parts of pi / 2 reduce an angle to within a rounding. */
 #define LARGEST_REDUCED_ANGLE 0x1p15f
 
+#define HALF_PI_BEYOND_DOUBLE 6.123233995736766e-17
+
 /* Replaces the lanes of `result` that have a bit in `lanes`. */
 __attribute__((noinline)) static vec library_sines(vec result, vec x, unsigned lanes,
                                                    int quarter_turns)
@@ -35,7 +37,7 @@ VEC_INLINE vec vec_sine(vec x, int quarter_turns)
         return library_sines(x, x, 1, quarter_turns);
 
     const float high = (float)M_PI_2, middle = (float)(M_PI_2 - high);
-    const float low = (float)(M_PI_2 - high - middle);
+    const float low = (float)(M_PI_2 - high - middle + HALF_PI_BEYOND_DOUBLE);
     vec quadrant = vec_round(x * (float)M_2_PI);
     vec r = vec_fma(quadrant, vec_splat(-high), x);
     r = vec_fma(quadrant, vec_splat(-low), vec_fma(quadrant, vec_splat(-middle), r));

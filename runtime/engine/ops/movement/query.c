@@ -19,6 +19,11 @@ static void trace_list(struct value *value, int depth, struct axis_list *list)
         for (size_t i = first; i < list->count; i++)
             if (!keeps_int32 || list->values[i] != (int32_t)list->values[i])
                 list->unknown |= 1u << i;
+    } else if (node_is(producer, "Shape") && !producer->attributes) {
+        for (size_t i = 0; i < count; i++, list->count++) {
+            list->values[list->count] = producer->inputs[0]->shape.dims[i];
+            list->unknown |= (unsigned)(list->values[list->count] < 0) << list->count;
+        }
     } else {
         for (; list->count < first + count; list->count++)
             list->unknown |= 1u << list->count;
