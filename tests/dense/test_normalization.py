@@ -49,6 +49,8 @@ def test_softmax_keeps_nan_and_gives_masked_places_exactly_nothing(length):
 
 NORMS = [
     ("LayerNormalization", [(3, 11, 70), (70,), (70,)], {}),
+    ("LayerNormalization", [(17, 300), (300,), (300,)], {}),
+    ("LayerNormalization", [(35, 21), (21,), (21,)], {}),
     ("LayerNormalization", [(3, 4, 5), (4, 5)], {"axis": 1}),
     ("LayerNormalization", [(3, 4, 5), (3, 4, 5), (3, 4, 5)], {}),
     ("LayerNormalization", [(3, 4, 5), (4, 1), (4, 1)], {"axis": 1}),

@@ -214,3 +214,26 @@ def test_an_unknown_instruction_set_is_refused(monkeypatch):
     message = refusal(*node_model("MatMul", [random_array((2, 2))] * 2))
     assert "sse9" in message
     assert ", ".join(ISAS) in message
+
+
+@pytest.mark.parametrize("infinite", [False, True])
+def test_zeros_are_skipped_only_under_finite_weights(infinite):
+    inputs = {"x": random_array((1, 300))}
+    w = random_array((300, 70))
+    if infinite:
+        w[inputs["x"].argmin(), 69] = np.inf
+    with np.errstate(invalid="ignore"):
+        expected = (np.maximum(inputs["x"], 0).T * w).sum(0, keepdims=True)
+    nodes = [node("Relu", "x", "r"), node("MatMul", "r w", "y")]
+    check(graph_model(nodes, inputs, "y", {"w": w}), inputs, expected=[expected])
+
+
+def test_one_hot_rows_select_weights():
+    inputs = {"ids": np.array([[3], [0], [40], [99]])}
+    constants = {"all": np.arange(41), "w": random_array((41, 64))}
+    nodes = [
+        node("Equal", "ids all", "hits"),
+        node("Cast", "hits", "rows", to=1),
+        node("MatMul", "rows w", "y"),
+    ]
+    check(graph_model(nodes, inputs, "y", constants), inputs, tolerance=0)

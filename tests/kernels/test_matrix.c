@@ -32,6 +32,8 @@ static double reference(const struct matrix_product *product, size_t row, size_t
         return fmax(sum, 0);
     case ACTIVATION_CLIP:
         return fmin(fmax(sum, product->activation.alpha), product->activation.beta);
+    case ACTIVATION_AFFINE:
+        return product->activation.alpha * sum + product->activation.beta;
     case ACTIVATION_TANH:
         return tanh(sum);
     default:
@@ -90,12 +92,16 @@ static struct matrix_product random_product(size_t rows, size_t depth, size_t co
 
 static void test_size(size_t rows, size_t depth, size_t columns)
 {
-    static const enum activation_kind kinds[] = {ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_NONE,
-                                                 ACTIVATION_CLIP, ACTIVATION_TANH};
+    static const enum activation_kind kinds[] = {
+        ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_AFFINE, ACTIVATION_CLIP, ACTIVATION_TANH};
     static unsigned turn;
     for (enum matrix_layout layout = MATRIX_ROW_MAJOR; layout <= MATRIX_PACKED; layout++, turn++) {
         struct matrix_product product =
             random_product(rows, depth, columns, layout == MATRIX_TRANSPOSED, turn & ALL_EXTRAS);
+        product.has_many_zeros = turn % 7 < 3;
+        for (size_t i = 0; rows && i < (rows - 1) * product.a_stride + depth; i++)
+            ((float *)product.a)[i] *= product.a[i] > -0.3f;
+        product.backwards = turn % 11 < 5;
         product.activation = (struct activation){kinds[turn % COUNT_OF(kinds)], -0.5f, 1};
         check(product, layout == MATRIX_PACKED);
     }
@@ -111,6 +117,7 @@ static void test_special_values(size_t rows, size_t columns, bool packed)
     b[5 * columns] = INFINITY;
     a[rows * depth - 1] = rows > 1 ? NAN : INFINITY;
     product.activation.kind = ACTIVATION_RELU;
+    product.has_many_zeros = true;
     check(product, packed);
 }
 

@@ -19,6 +19,7 @@
  *   vec_select(mask, if_true, if_false), vec_mask_bits(mask), vec_first_lanes(n)
  *   vec_sum(v), vec_largest(v)                       across lanes; vec_largest can drop a NaN
  *   vec_from_int(i)                                  converts values
+ *   vec_even_lanes(a, b), vec_odd_lanes(a, b)        of `a` followed by `b`
  *   vec_transpose(rows)                              of VEC_WIDTH vectors, in place
  */
 #pragma once

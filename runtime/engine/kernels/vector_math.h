@@ -57,41 +57,50 @@ VEC_INLINE vec vec_scale_narrow(vec x, vec n)
 #endif
 }
 
-/* e^r - 1 for |r| <= ln 2 / 2. */
-VEC_INLINE vec vec_expm1_reduced(vec r)
+/* (e^r - 1) / r for |r| <= ln 2 / 2. */
+VEC_INLINE vec vec_exp_slope(vec r)
 {
-    static const float terms[] = {0.00138825155f, 0.00836653821f, 0.0416672006f, 0.166665435f,
-                                  0.49999997f};
-    return vec_fma(vec_polynomial(r, terms, 5), r * r, r);
+    static const float terms[] = {0.00138825155f, 0.00836653821f, 0.0416672006f,
+                                  0.166665435f,   0.49999997f,    1.0f};
+    return vec_polynomial(r, terms, 6);
 }
 
-/* Splits e^x into 2^n * (1 + result). */
+VEC_INLINE vec vec_exp_reduced(vec r)
+{
+    return vec_fma(vec_exp_slope(r), r, vec_splat(1));
+}
+
+/* Gives the r for which e^x = 2^n e^r. With a fused product, one part of ln 2 is enough: it costs
+ * a unit in the last place for every 45 that x is away from 0. */
 VEC_INLINE vec vec_exp_split(vec x, vec *n)
 {
     *n = vec_fma(x, vec_splat((float)M_LOG2E), vec_splat(ROUNDING_SHIFT)) - ROUNDING_SHIFT;
-    return vec_expm1_reduced(
-        vec_fma(*n, vec_splat(-LN2_LOW), vec_fma(*n, vec_splat(-LN2_HIGH), x)));
+#if defined(KERNEL_ISA_GENERIC)
+    return x - *n * LN2_HIGH - *n * LN2_LOW;
+#else
+    return vec_fma(*n, vec_splat((float)-M_LN2), x);
+#endif
 }
 
 VEC_INLINE vec vec_exp(vec x)
 {
-    vec n, fraction = vec_exp_split(vec_min(vec_splat(89), vec_max(vec_splat(-105), x)), &n);
-    return vec_scale(fraction + 1.0f, n);
+    vec n, r = vec_exp_split(vec_min(vec_splat(89), vec_max(vec_splat(-105), x)), &n);
+    return vec_scale(vec_exp_reduced(r), n);
 }
 
 /* e^x for x <= 0. What would be a denormal can be 0. */
 VEC_INLINE vec vec_exp_negative(vec x)
 {
-    vec n, fraction = vec_exp_split(vec_max(vec_splat(EXP_UNDERFLOW), x), &n);
-    return vec_scale_narrow(fraction + 1.0f, n);
+    vec n, r = vec_exp_split(vec_max(vec_splat(EXP_UNDERFLOW), x), &n);
+    return vec_scale_narrow(vec_exp_reduced(r), n);
 }
 
 /* e^x - 1 for x <= 0. */
 VEC_INLINE vec vec_expm1_negative(vec x)
 {
-    vec n, fraction = vec_exp_split(vec_max(vec_splat(-20), x), &n);
+    vec n, r = vec_exp_split(vec_max(vec_splat(-20), x), &n);
     vec power = vec_scale_narrow(vec_splat(1), n);
-    return vec_fma(power, fraction, power - 1.0f);
+    return vec_fma(vec_exp_slope(r), power * r, power - 1.0f);
 }
 
 VEC_INLINE vec vec_log(vec x)
@@ -141,7 +150,7 @@ VEC_INLINE vec vec_normal_tail(vec x)
                                        -1.0f};
     vec exponent = vec_polynomial(x, log2_terms, 11);
     vec n = vec_round(exponent);
-    vec tail = vec_scale_narrow(vec_expm1_reduced((exponent - n) * (float)M_LN2) + 1.0f, n);
+    vec tail = vec_scale_narrow(vec_exp_reduced((exponent - n) * (float)M_LN2), n);
     return vec_select(vec_less(vec_splat(6), x), vec_zero(), tail);
 }
 

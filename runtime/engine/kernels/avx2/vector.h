@@ -33,6 +33,8 @@ VEC_INLINE vec_mask vec_first_lanes(size_t count)
 
 VEC_INLINE vec vec_load_first(const float *from, size_t count)
 {
+    if (__builtin_constant_p(count) && count == VEC_WIDTH)
+        return vec_load(from);
     return _mm256_maskload_ps(from, (__m256i)vec_first_lanes(count));
 }
 
@@ -166,4 +168,14 @@ VEC_INLINE void vec_transpose(vec rows[VEC_WIDTH])
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
+}
+
+VEC_INLINE vec vec_even_lanes(vec a, vec b)
+{
+    return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(a, b, 0x88), 0xd8);
+}
+
+VEC_INLINE vec vec_odd_lanes(vec a, vec b)
+{
+    return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(a, b, 0xdd), 0xd8);
 }

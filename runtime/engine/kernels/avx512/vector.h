@@ -33,6 +33,8 @@ VEC_INLINE vec_mask vec_first_lanes(size_t count)
 
 VEC_INLINE vec vec_load_first(const float *from, size_t count)
 {
+    if (__builtin_constant_p(count) && count == VEC_WIDTH)
+        return vec_load(from);
     return _mm512_maskz_loadu_ps(vec_first_lanes(count), from);
 }
 
@@ -151,4 +153,16 @@ VEC_INLINE void vec_transpose(vec rows[VEC_WIDTH])
         rows[i] = _mm512_shuffle_f32x4(mixed[i], mixed[i + 8], 0x88);
         rows[i + 8] = _mm512_shuffle_f32x4(mixed[i], mixed[i + 8], 0xdd);
     }
+}
+
+VEC_INLINE vec vec_even_lanes(vec a, vec b)
+{
+    const vec_int lanes = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)lanes, b);
+}
+
+VEC_INLINE vec vec_odd_lanes(vec a, vec b)
+{
+    const vec_int lanes = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return _mm512_permutex2var_ps(a, (__m512i)lanes, b);
 }

@@ -131,3 +131,15 @@ VEC_INLINE void vec_transpose(vec rows[VEC_WIDTH])
 {
     (void)rows;
 }
+
+VEC_INLINE vec vec_even_lanes(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+VEC_INLINE vec vec_odd_lanes(vec a, vec b)
+{
+    (void)a;
+    return b;
+}

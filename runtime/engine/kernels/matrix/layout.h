@@ -1,6 +1,7 @@
 /* A packed B is a series of panels, each PANEL_COLUMNS wide and row-major, so that a product reads
  * it front to back. The last panel is only as wide as it needs to be, padded with zeros to whole
  * cache lines. A B of very few columns is transposed instead, as its panel would be mostly padding.
+ * Panels are followed by a line that starts with 1 if all their elements are finite, else with 0.
  */
 #pragma once
 
@@ -35,4 +36,10 @@ static inline struct strip strip_at(const struct matrix_product *product, size_t
     size_t panel = column - column % PANEL_COLUMNS;
     return (struct strip){product->b + panel * product->depth + (column - panel),
                           panel_stride(product->columns - panel)};
+}
+
+static inline const float *finite_mark(const struct matrix_product *product)
+{
+    size_t lines = (product->columns + LINE_FLOATS - 1) / LINE_FLOATS;
+    return product->b + product->depth * lines * LINE_FLOATS;
 }

@@ -30,6 +30,10 @@ struct matrix_product {
     /* A product of one row starts at the last columns. The result has the same bits, but if the
      * previous product with this B went forwards, it begins with what that left in the cache. */
     bool backwards;
+
+    /* A hint that it pays to skip the zeros of A, row by row. The order of summation then also
+     * depends on where they are. */
+    bool has_many_zeros;
 };
 
 struct matrix_kernels {

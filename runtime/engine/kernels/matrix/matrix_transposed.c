@@ -11,8 +11,9 @@ VEC_INLINE void finish(const struct matrix_product *product, size_t row, size_t 
         sum += product->row_bias[row];
     if (product->addend)
         sum += product->addend[row * product->addend_stride + column];
-    vec_store_first(product->c + row * product->c_stride + column,
-                    clamp(&product->activation, vec_splat(sum)), 1);
+    vec result = vec_splat(sum);
+    activate_if_cheap(&product->activation, &result, 1);
+    vec_store_first(product->c + row * product->c_stride + column, result, 1);
 }
 
 VEC_INLINE void dot(const struct matrix_product *product, size_t b_stride, size_t row,

@@ -14,11 +14,18 @@ VEC_INLINE void accumulate(vec *sums, struct tile tile, float x, const float *b,
     }
 }
 
-VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t column, int vectors,
-                                 bool ragged)
+/* One row of A, and which of its elements count: `count` listed ones, or with no list the first. */
+struct terms {
+    size_t row;
+    const uint16_t *list;
+    size_t count;
+};
+
+VEC_INLINE size_t multiply_strip(const struct matrix_product *product, struct terms terms,
+                                 size_t column, int vectors, bool ragged)
 {
     const size_t phases = SUMS / vectors;
-    struct tile tile = tile_at(product, 1, vectors, 0, column);
+    struct tile tile = tile_at(product, 1, vectors, terms.row, column);
     struct strip strip = strip_at(product, column);
     vec sums[SUMS];
     tile_start(product, tile, sums);
@@ -26,44 +33,87 @@ VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t co
     for (int i = vectors; i < SUMS; i++)
         sums[i] = vec_zero();
 
-    const float *a = product->a;
-    size_t k = 0;
-    for (; k + phases <= product->depth; k += phases) {
+    const float *a = product->a + terms.row * product->a_stride;
+    size_t i = 0;
+    for (; i + phases <= terms.count; i += phases) {
         UNROLLED
-        for (size_t phase = 0; phase < phases; phase++)
-            accumulate(sums + phase * vectors, tile, a[k + phase],
-                       strip.b + (k + phase) * strip.stride, ragged);
+        for (size_t phase = 0; phase < phases; phase++) {
+            size_t k = terms.list ? terms.list[i + phase] : i + phase;
+            accumulate(sums + phase * vectors, tile, a[k], strip.b + k * strip.stride, ragged);
+        }
     }
-    for (; k < product->depth; k++)
+    for (; i < terms.count; i++) {
+        size_t k = terms.list ? terms.list[i] : i;
         accumulate(sums, tile, a[k], strip.b + k * strip.stride, ragged);
+    }
 
     UNROLLED
-    for (int i = SUMS - 1; i >= vectors; i--)
-        sums[(i / vectors - 1) / 2 * vectors + i % vectors] += sums[i];
+    for (int s = SUMS - 1; s >= vectors; s--)
+        sums[(s / vectors - 1) / 2 * vectors + s % vectors] += sums[s];
     tile_finish(product, tile, sums);
     return (size_t)vectors * VEC_WIDTH;
 }
 
-VEC_INLINE void multiply_panel(const struct matrix_product *product, size_t first)
+VEC_INLINE void multiply_panel(const struct matrix_product *product, struct terms terms,
+                               size_t first)
 {
     for (size_t column = first; column < first + PANEL_COLUMNS && column < product->columns;) {
         size_t vectors = loadable_vectors(product, product->columns - column);
         if (8 * VEC_WIDTH <= PANEL_COLUMNS && vectors >= 8)
-            column += multiply_strip(product, column, 8, false);
+            column += multiply_strip(product, terms, column, 8, false);
         else if (vectors >= 4)
-            column += multiply_strip(product, column, 4, false);
+            column += multiply_strip(product, terms, column, 4, false);
         else if (vectors >= 2)
-            column += multiply_strip(product, column, 2, false);
+            column += multiply_strip(product, terms, column, 2, false);
         else if (vectors == 1)
-            column += multiply_strip(product, column, 1, false);
+            column += multiply_strip(product, terms, column, 1, false);
         else if (VEC_WIDTH > 1)
-            column += multiply_strip(product, column, 1, true);
+            column += multiply_strip(product, terms, column, 1, true);
     }
+}
+
+VEC_INLINE void multiply_row(const struct matrix_product *product, struct terms terms)
+{
+    size_t panels = (product->columns + PANEL_COLUMNS - 1) / PANEL_COLUMNS;
+    for (size_t i = 0; i < panels; i++)
+        multiply_panel(product, terms, (product->backwards ? panels - 1 - i : i) * PANEL_COLUMNS);
 }
 
 void ISA_NAME(multiply_vector)(const struct matrix_product *product)
 {
-    size_t panels = (product->columns + PANEL_COLUMNS - 1) / PANEL_COLUMNS;
-    for (size_t i = 0; i < panels; i++)
-        multiply_panel(product, (product->backwards ? panels - 1 - i : i) * PANEL_COLUMNS);
+    multiply_row(product, (struct terms){.count = product->depth});
+}
+
+/* Without a branch on the values, which would be unpredictable. It writes up to 16 entries more. */
+VEC_INLINE size_t list_nonzero(const float *a, size_t depth, uint16_t *list)
+{
+    size_t count = 0;
+    for (size_t k = 0; k < depth; k += VEC_WIDTH) {
+        /* Lanes past the end load as zero. */
+        vec x = vec_load_first(a + k, vec_lanes(depth - k));
+        unsigned kept = vec_mask_bits(vec_equal(x, vec_zero())) ^ ((1u << VEC_WIDTH) - 1);
+#if defined(KERNEL_ISA_AVX512)
+        vec_int indices =
+            (vec_int){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + (int32_t)k;
+        __m512i packed = _mm512_maskz_compress_epi32((__mmask16)kept, (__m512i)indices);
+        _mm256_storeu_si256((__m256i *)(list + count), _mm512_cvtepi32_epi16(packed));
+        count += (size_t)__builtin_popcount(kept);
+#else
+        UNROLLED
+        for (size_t lane = 0; lane < VEC_WIDTH; lane++) {
+            list[count] = (uint16_t)(k + lane);
+            count += kept >> lane & 1;
+        }
+#endif
+    }
+    return count;
+}
+
+void ISA_NAME(multiply_sparse)(const struct matrix_product *product)
+{
+    uint16_t list[MAX_SPARSE_DEPTH + 16];
+    for (size_t row = 0; row < product->rows; row++) {
+        size_t count = list_nonzero(product->a + row * product->a_stride, product->depth, list);
+        multiply_row(product, (struct terms){row, list, count});
+    }
 }

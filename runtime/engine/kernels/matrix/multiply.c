@@ -18,9 +18,16 @@ static void multiply_blocks(const struct matrix_product *product)
     for (size_t first = 0; first < product->rows; first += BLOCK_ROWS) {
         size_t end = product->rows - first < BLOCK_ROWS ? product->rows : first + BLOCK_ROWS;
         ISA_NAME(multiply_rows)(product, first, end);
-        if (!is_clamp(product->activation.kind))
+        if (!is_cheap(product->activation.kind))
             activate_rows(product, first, end);
     }
+}
+
+/* Zero times infinity or NaN is not zero. */
+static bool skips_zeros(const struct matrix_product *product)
+{
+    return product->has_many_zeros && product->b_layout == MATRIX_PACKED &&
+           product->depth <= MAX_SPARSE_DEPTH && *finite_mark(product) != 0;
 }
 
 static void multiply(const struct matrix_product *product)
@@ -30,11 +37,13 @@ static void multiply(const struct matrix_product *product)
     else if (product->b_layout == MATRIX_PACKED &&
              packs_transposed(product->depth, product->columns))
         ISA_NAME(multiply_transposed)(product, product->depth);
+    else if (skips_zeros(product))
+        ISA_NAME(multiply_sparse)(product);
     else if (product->rows == 1)
         ISA_NAME(multiply_vector)(product);
     else
         return multiply_blocks(product);
-    if (!is_clamp(product->activation.kind))
+    if (!is_cheap(product->activation.kind))
         activate_rows(product, 0, product->rows);
 }
 

@@ -4,24 +4,37 @@
 #include "engine/kernels/matrix/layout.h"
 #include "engine/kernels/vector_math.h"
 
-/* Each leaves out an activation that is not a clamp. */
+/* The list of a row's elements that are not zero lies on the stack. */
+#define MAX_SPARSE_DEPTH 4096
+
+/* Each leaves out an activation that is not cheap. */
 void ISA_NAME(multiply_vector)(const struct matrix_product *product);
+void ISA_NAME(multiply_sparse)(const struct matrix_product *product);
 void ISA_NAME(multiply_rows)(const struct matrix_product *product, size_t first, size_t end);
 void ISA_NAME(multiply_transposed)(const struct matrix_product *product, size_t b_stride);
 
-/* These are applied while the sums are still in registers. */
-VEC_INLINE bool is_clamp(enum activation_kind kind)
+/* Whether it is applied while the sums are still in registers. */
+VEC_INLINE bool is_cheap(enum activation_kind kind)
 {
-    return kind <= ACTIVATION_CLIP;
+    return kind <= ACTIVATION_CLIP || kind == ACTIVATION_AFFINE;
 }
 
-VEC_INLINE vec clamp(const struct activation *activation, vec x)
+VEC_INLINE void activate_if_cheap(const struct activation *activation, vec *sums, int count)
 {
-    if (activation->kind == ACTIVATION_RELU)
-        return vec_max(vec_zero(), x);
-    if (activation->kind == ACTIVATION_CLIP)
-        return vec_clip(x, vec_splat(activation->alpha), vec_splat(activation->beta));
-    return x;
+    vec alpha = vec_splat(activation->alpha), beta = vec_splat(activation->beta);
+    if (activation->kind == ACTIVATION_RELU) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            sums[i] = vec_max(vec_zero(), sums[i]);
+    } else if (activation->kind == ACTIVATION_CLIP) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            sums[i] = vec_clip(sums[i], alpha, beta);
+    } else if (activation->kind == ACTIVATION_AFFINE) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            sums[i] = vec_fma(sums[i], alpha, beta);
+    }
 }
 
 /* `rows` by `vectors` registers, both constants, of which the last in each row has `lanes` in use.
@@ -63,16 +76,7 @@ VEC_INLINE void tile_finish(const struct matrix_product *product, struct tile ti
             sums[i] += tile_load(tile, addend + i / tile.vectors * product->addend_stride,
                                  i % tile.vectors);
     }
-    if (product->activation.kind == ACTIVATION_RELU) {
-        UNROLLED
-        for (int i = 0; i < count; i++)
-            sums[i] = vec_max(vec_zero(), sums[i]);
-    } else if (product->activation.kind == ACTIVATION_CLIP) {
-        vec low = vec_splat(product->activation.alpha), high = vec_splat(product->activation.beta);
-        UNROLLED
-        for (int i = 0; i < count; i++)
-            sums[i] = vec_clip(sums[i], low, high);
-    }
+    activate_if_cheap(&product->activation, sums, count);
 
     size_t stride = product->c_stride;
     float *c = product->c + tile.row * stride + tile.column;

@@ -144,3 +144,13 @@ VEC_INLINE void vec_transpose(vec rows[VEC_WIDTH])
     rows[2] = vzip1q_f32(even.val[1], odd.val[1]);
     rows[3] = vzip2q_f32(even.val[1], odd.val[1]);
 }
+
+VEC_INLINE vec vec_even_lanes(vec a, vec b)
+{
+    return vuzp1q_f32(a, b);
+}
+
+VEC_INLINE vec vec_odd_lanes(vec a, vec b)
+{
+    return vuzp2q_f32(a, b);
+}

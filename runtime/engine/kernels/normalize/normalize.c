@@ -1,31 +1,40 @@
 #include "engine/kernels/normalize/normalize.h"
 
-#include "engine/kernels/vector.h"
-
-#include <math.h>
+#include "engine/kernels/normalize/rows.h"
 
 #define SUMS 4
 
-/* Rows are measured a few at a time, so that their chains of additions and roots overlap. */
-#define BLOCK_ROWS 8
-
-/* Of the distances from `center`, or of their squares. */
-VEC_INLINE float row_total(const float *row, size_t length, float center, bool squares)
+VEC_INLINE vec accumulate(vec sum, vec x, float center, bool squares)
 {
-    vec sums[SUMS] = {0};
+    return squares ? vec_fma(x - center, x - center, sum) : sum + x;
+}
+
+/* For each of 1 or VEC_WIDTH rows: the mean of its elements, or of their squared distances from its
+ * center. */
+VEC_INLINE vec row_means(const float *from, int rows, size_t length, const float *centers,
+                         bool squares)
+{
+    vec sums[VEC_WIDTH < SUMS ? SUMS : VEC_WIDTH] = {0};
     size_t i = 0;
-    for (; i + SUMS * VEC_WIDTH <= length; i += SUMS * VEC_WIDTH) {
-        UNROLLED
-        for (int s = 0; s < SUMS; s++) {
-            vec x = vec_load(row + i + s * VEC_WIDTH) - center;
-            sums[s] = squares ? vec_fma(x, x, sums[s]) : sums[s] + x;
+    if (rows == 1) {
+        for (; i + SUMS * VEC_WIDTH <= length; i += SUMS * VEC_WIDTH) {
+            UNROLLED
+            for (int s = 0; s < SUMS; s++)
+                sums[s] =
+                    accumulate(sums[s], vec_load(from + i + s * VEC_WIDTH), *centers, squares);
         }
+        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
     for (; i < length; i += VEC_WIDTH) {
-        vec x = vec_load_first_or(row + i, vec_lanes(length - i), vec_splat(center)) - center;
-        sums[0] = squares ? vec_fma(x, x, sums[0]) : sums[0] + x;
+        size_t lanes = vec_lanes(length - i);
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            vec sum = accumulate(sums[r], vec_load_first(from + r * length + i, lanes), centers[r],
+                                 squares);
+            sums[r] = vec_select(vec_first_lanes(lanes), sum, sums[r]);
+        }
     }
-    return vec_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    return reduce_rows(sums, rows, false) / (float)length;
 }
 
 struct moments {
@@ -33,20 +42,27 @@ struct moments {
 };
 
 /* The scale and bias have one value for each element, or one for all. */
+VEC_INLINE void rescale_vector(float *to, const float *from, size_t i, size_t lanes,
+                               struct moments moments, const float *scale, const float *bias,
+                               bool per_element)
+{
+    vec x = (vec_load_first(from + i, lanes) - moments.mean) * moments.inverse_deviation;
+    vec factor = per_element ? vec_load_first(scale + i, lanes) : vec_splat(*scale);
+    if (bias)
+        x = vec_fma(x, factor, per_element ? vec_load_first(bias + i, lanes) : vec_splat(*bias));
+    else
+        x *= factor;
+    vec_store_lanes(to + i, x, lanes);
+}
+
 VEC_INLINE void rescale(float *to, const float *from, size_t count, struct moments moments,
                         const float *scale, const float *bias, bool per_element)
 {
-    for (size_t i = 0; i < count; i += VEC_WIDTH) {
-        size_t lanes = vec_lanes(count - i);
-        vec x = (vec_load_first(from + i, lanes) - moments.mean) * moments.inverse_deviation;
-        vec factor = per_element ? vec_load_first(scale + i, lanes) : vec_splat(*scale);
-        if (bias)
-            x = vec_fma(x, factor,
-                        per_element ? vec_load_first(bias + i, lanes) : vec_splat(*bias));
-        else
-            x *= factor;
-        vec_store_first(to + i, x, lanes);
-    }
+    size_t i = 0;
+    for (; i + VEC_WIDTH <= count; i += VEC_WIDTH)
+        rescale_vector(to, from, i, VEC_WIDTH, moments, scale, bias, per_element);
+    if (i < count)
+        rescale_vector(to, from, i, count - i, moments, scale, bias, per_element);
 }
 
 /* Returns the index of the next row's first scale. */
@@ -65,22 +81,30 @@ VEC_INLINE size_t rescale_row(const struct standardization *how, float *to, cons
     return index == how->count ? 0 : index;
 }
 
+VEC_INLINE void measure(const struct standardization *how, const float *from, int rows,
+                        float *means, float *inverse_deviations)
+{
+    vec_store(means, vec_zero());
+    if (how->centers)
+        vec_store(means, row_means(from, rows, how->length, means, false));
+    vec variances = row_means(from, rows, how->length, means, true);
+    vec_store(inverse_deviations, 1.0f / vec_sqrt(variances + how->epsilon));
+}
+
 static void standardize(const struct standardization *given, float *to, const float *from)
 {
     const struct standardization how = *given; /* which the stores then cannot alias */
-    size_t length = how.length, index = 0;
-    for (size_t first = 0; first < how.rows; first += BLOCK_ROWS) {
-        size_t rows = how.rows - first < BLOCK_ROWS ? how.rows - first : BLOCK_ROWS;
-        struct moments moments[BLOCK_ROWS];
-        for (size_t r = 0; r < rows; r++)
-            moments[r].mean =
-                how.centers ? row_total(from + r * length, length, 0, false) / (float)length : 0;
-        for (size_t r = 0; r < rows; r++) {
-            float squares = row_total(from + r * length, length, moments[r].mean, true);
-            moments[r].inverse_deviation = 1 / sqrtf(squares / (float)length + how.epsilon);
-        }
-        for (size_t r = 0; r < rows; r++, from += length, to += length)
-            index = rescale_row(&how, to, from, moments[r], index);
+    size_t index = 0;
+    for (size_t first = 0, rows; first < how.rows; first += rows) {
+        float means[VEC_WIDTH], inverse_deviations[VEC_WIDTH];
+        rows = takes_block(how.rows - first, how.length) ? VEC_WIDTH : 1;
+        if (rows > 1)
+            measure(&how, from, VEC_WIDTH, means, inverse_deviations);
+        else
+            measure(&how, from, 1, means, inverse_deviations);
+        for (size_t r = 0; r < rows; r++, from += how.length, to += how.length)
+            index = rescale_row(&how, to, from, (struct moments){means[r], inverse_deviations[r]},
+                                index);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "engine/kernels/normalize/softmax.h"
 
+#include "engine/kernels/normalize/rows.h"
 #include "engine/kernels/vector_math.h"
 
 /* Up to VEC_WIDTH neighbouring columns, one in each lane. */
@@ -44,67 +45,68 @@ static void softmax_short_rows(float *to, const float *from, size_t rows, size_t
         vec_store_first(to + r * length, block[r], length);
 }
 
-VEC_INLINE float row_largest(const float *row, size_t length)
+/* The part of a row that starts at `i`; lanes past its end count for nothing. */
+VEC_INLINE vec scores_at(const float *row, size_t i, size_t length)
 {
-    vec largest = vec_splat(-INFINITY);
-    size_t i = 0;
-    for (; i + VEC_WIDTH <= length; i += VEC_WIDTH)
-        largest = vec_max(vec_load(row + i), largest);
-    if (i < length)
-        largest = vec_max(vec_load_first_or(row + i, length - i, largest), largest);
-    return vec_largest(largest);
+    if (VEC_WIDTH < 16 && length - i >= VEC_WIDTH)
+        return vec_load(row + i);
+    return vec_load_first_or(row + i, vec_lanes(length - i), vec_splat(-INFINITY));
 }
 
-/* Stores the exponentials, or their arguments, and returns the sum of the former. */
-VEC_INLINE float row_exponentials(float *to, const float *from, size_t length, float largest,
+/* `rows` is 1 or VEC_WIDTH. */
+VEC_INLINE void softmax_long_rows(float *to, const float *from, int rows, size_t length,
                                   bool logarithm)
 {
-    vec total = vec_zero();
-    size_t i = 0;
-    for (; i + VEC_WIDTH <= length; i += VEC_WIDTH) {
-        vec shifted = vec_load(from + i) - largest, weight = vec_exp_negative(shifted);
-        total += weight;
-        vec_store(to + i, logarithm ? shifted : weight);
-    }
-    if (i < length) {
-        vec shifted = vec_load_first_or(from + i, length - i, vec_splat(-INFINITY)) - largest;
-        vec weight = vec_exp_negative(shifted);
-        total += weight;
-        vec_store_first(to + i, logarithm ? shifted : weight, length - i);
-    }
-    return vec_sum(total);
-}
-
-/* Up to VEC_WIDTH rows. Each pass goes over all of them, so that their chains overlap. */
-VEC_INLINE void softmax_long_rows(float *to, const float *from, size_t rows, size_t length,
-                                  bool logarithm)
-{
+    vec partial[VEC_WIDTH];
     float largest[VEC_WIDTH], norms[VEC_WIDTH];
-    for (size_t r = 0; r < rows; r++)
-        largest[r] = row_largest(from + r * length, length);
-    for (size_t r = 0; r < rows; r++) {
-        float total =
-            row_exponentials(to + r * length, from + r * length, length, largest[r], logarithm);
-        norms[r] = logarithm ? logf(total) : 1 / total;
+    UNROLLED
+    for (int r = 0; r < rows; r++)
+        partial[r] = scores_at(from + r * length, 0, length);
+    for (size_t i = VEC_WIDTH; i < length; i += VEC_WIDTH) {
+        UNROLLED
+        for (int r = 0; r < rows; r++)
+            partial[r] = vec_max(scores_at(from + r * length, i, length), partial[r]);
     }
-    for (size_t r = 0; r < rows; r++, to += length) {
+    vec_store(largest, reduce_rows(partial, rows, true));
+
+    vec totals[VEC_WIDTH];
+    for (int r = 0; r < rows; r++) {
+        vec total = vec_zero();
         for (size_t i = 0; i < length; i += VEC_WIDTH) {
-            vec x = vec_load_first(to + i, vec_lanes(length - i));
-            vec_store_first(to + i, logarithm ? x - norms[r] : x * norms[r], vec_lanes(length - i));
+            vec shifted = scores_at(from + r * length, i, length) - largest[r];
+            vec weight = vec_exp_negative(shifted);
+            total += weight;
+            vec_store_first(to + r * length + i, logarithm ? shifted : weight,
+                            vec_lanes(length - i));
+        }
+        totals[r] = total;
+    }
+    vec total = reduce_rows(totals, rows, false);
+    vec_store(norms, logarithm ? vec_log(total) : 1.0f / total);
+
+    for (size_t i = 0; i < length; i += VEC_WIDTH) {
+        size_t lanes = vec_lanes(length - i);
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            vec x = vec_load_first(to + r * length + i, lanes);
+            vec_store_first(to + r * length + i, logarithm ? x - norms[r] : x * norms[r], lanes);
         }
     }
 }
 
 static void along_rows(float *to, const float *from, size_t rows, size_t length, bool logarithm)
 {
-    for (size_t first = 0; first < rows; first += VEC_WIDTH) {
-        size_t at = first * length, block = vec_lanes(rows - first);
-        if (length < VEC_WIDTH && 2 * rows >= VEC_WIDTH)
-            softmax_short_rows(to + at, from + at, block, length, logarithm);
-        else if (logarithm)
-            softmax_long_rows(to + at, from + at, block, length, true);
-        else
-            softmax_long_rows(to + at, from + at, block, length, false);
+    for (size_t first = 0, done; first < rows; first += done) {
+        size_t at = first * length;
+        done = vec_lanes(rows - first);
+        if (length < VEC_WIDTH && 2 * rows >= VEC_WIDTH) {
+            softmax_short_rows(to + at, from + at, done, length, logarithm);
+        } else if (takes_block(rows - first, length) && !logarithm) {
+            softmax_long_rows(to + at, from + at, VEC_WIDTH, length, false);
+        } else {
+            softmax_long_rows(to + at, from + at, 1, length, logarithm);
+            done = 1;
+        }
     }
 }
 

@@ -3,8 +3,19 @@
 #include "engine/kernels/matrix/matrix.h"
 #include "engine/ops/dense/elements.h"
 #include "engine/ops/dense/family.h"
+#include "engine/ops/dense/strided_view.h"
 
 enum { INPUT, PACKED, BIAS, ADDEND };
+
+/* From where it pays to look for zeros; those that ReLU leaves also need that many weights. */
+#define SKIPPING_COLUMNS 48
+#define SKIPPING_BYTES ((size_t)32 << 10)
+
+/* Weights that a typical L2 cache cannot keep from one run to the next. */
+#define ALTERNATING_BYTES ((size_t)768 << 10)
+
+/* What to expect of an input, by what made it. */
+enum zeros { ZEROS_FEW, ZEROS_HALF, ZEROS_MOST };
 
 struct pack {
     size_t count, depth, columns, floats;
@@ -45,6 +56,20 @@ struct value *insert_pack(struct node *place, struct value *weights, bool transp
     return packed;
 }
 
+static enum zeros zeros_of(const struct value *input)
+{
+    const struct node *node = value_producer(input);
+    while (keeps_element_order(node))
+        node = value_producer(node->inputs[0]);
+    if (node_is(node, "OneHot") ||
+        (node_is(node, "Cast") && node_is(value_producer(node->inputs[0]), "Equal")))
+        return ZEROS_MOST;
+    if (node_is(node, "Relu") ||
+        (node_is(node, "Dense") && dense_layer_of(node).activation.kind == ACTIVATION_RELU))
+        return ZEROS_HALF;
+    return ZEROS_FEW;
+}
+
 struct value *insert_dense(struct node *place, const struct dense_layer *layer)
 {
     if (!layer->weights)
@@ -55,6 +80,7 @@ struct value *insert_dense(struct node *place, const struct dense_layer *layer)
     struct node *node = value_producer(result);
     node_set_int(node, "depth", sizes[layer->transposed]);
     node_set_int(node, "columns", sizes[!layer->transposed]);
+    node_set_int(node, "zeros", zeros_of(layer->input));
     node_set_bytes(node, "activation", &layer->activation, sizeof layer->activation);
     return result;
 }
@@ -95,6 +121,14 @@ static int dense_run(const struct op_call *call)
     return 0;
 }
 
+/* The params belong to one instance, and the direction is only a hint. */
+static int dense_alternating_run(const struct op_call *call)
+{
+    struct matrix_product *product = (struct matrix_product *)call->params;
+    product->backwards = !product->backwards;
+    return dense_run(call);
+}
+
 static int dense_prepare(struct op_prepare *prepare)
 {
     const struct node *node = prepare->node;
@@ -105,8 +139,13 @@ static int dense_prepare(struct op_prepare *prepare)
                     "its input is %s, but its weights need a last dimension of %lld",
                     shape_text(&shape).text, (long long)depth);
     shape.dims[shape.rank - 1] = columns;
+    size_t rows = shape_product(&shape, 0, shape.rank - 1);
+    size_t weight_bytes = tensor_bytes(prepare->inputs[PACKED]);
+    enum zeros zeros = (enum zeros)node_int(node, "zeros", ZEROS_FEW);
+    bool enough_zeros =
+        zeros == ZEROS_MOST || (zeros == ZEROS_HALF && rows == 1 && weight_bytes >= SKIPPING_BYTES);
     *(struct matrix_product *)prepare->params = (struct matrix_product){
-        .rows = shape_product(&shape, 0, shape.rank - 1),
+        .rows = rows,
         .columns = (size_t)columns,
         .depth = (size_t)depth,
         .a_stride = (size_t)depth,
@@ -114,8 +153,10 @@ static int dense_prepare(struct op_prepare *prepare)
         .addend_stride = (size_t)columns,
         .b_layout = MATRIX_PACKED,
         .activation = *(const struct activation *)node_bytes(node, "activation", NULL),
+        .has_many_zeros = columns >= SKIPPING_COLUMNS && enough_zeros,
     };
-    prepare->run = dense_run;
+    prepare->run =
+        rows == 1 && weight_bytes >= ALTERNATING_BYTES ? dense_alternating_run : dense_run;
     return op_output(prepare, 0, &shape);
 }
 

@@ -4,7 +4,7 @@
 /* A node of one step, being taken apart. Its tensors are all matrices. */
 struct single_step {
     struct node *node;
-    int64_t batch, features, units, width;
+    int64_t batch, units, width;
     struct value *input, *hidden;
 };
 
@@ -12,6 +12,19 @@ static struct value *insert_matrix(struct node *place, struct value *value, int6
                                    int64_t columns)
 {
     return insert_reshape(place, value, &(ringside_shape){2, {rows, columns}});
+}
+
+/* Gate rows `first` to `end` of W or R; a matrix if there is one direction. A single step and a
+ * sequence over the same weights get equal nodes, and so share one packed copy. */
+static struct value *insert_gates(struct node *place, struct value *weights, int64_t first,
+                                  int64_t end)
+{
+    const int64_t *sizes = weights->shape.dims;
+    bool has_directions = sizes[0] > 1;
+    if (!has_directions)
+        weights = insert_matrix(place, weights, sizes[1], sizes[2]);
+    return end - first < sizes[1] ? insert_slice(place, weights, has_directions, first, end)
+                                  : weights;
 }
 
 static struct value *insert_state(const struct single_step *step, enum recurrent_input index)
@@ -36,10 +49,7 @@ static struct value *insert_product(const struct single_step *step, struct value
                                     struct value *addend)
 {
     struct node *node = step->node;
-    int64_t depth = index == RECURRENT_W ? step->features : step->units;
-    struct value *weights = insert_matrix(node, node->inputs[index], step->width, depth);
-    if (end - first < step->width)
-        weights = insert_slice(node, weights, 0, first, end);
+    struct value *weights = insert_gates(node, node->inputs[index], first, end);
     struct value *product = INSERT(node, "Gemm", rows, weights, addend);
     node_set_int(value_producer(product), "transB", 1);
     return product;
@@ -106,11 +116,10 @@ int split_single_step(struct node *node, struct error *error)
     struct single_step step = {
         .node = node,
         .batch = x->shape.dims[!attributes->batch_first],
-        .features = x->shape.dims[2],
         .units = r->dims[2],
         .width = r->dims[1],
     };
-    step.input = insert_matrix(node, x, step.batch, step.features);
+    step.input = insert_matrix(node, x, step.batch, x->shape.dims[2]);
     step.hidden = insert_state(&step, RECURRENT_INITIAL_H);
     struct node *cell = node_is(node, "GRU") ? insert_gru(&step) : insert_lstm_or_rnn(&step);
     for (size_t i = 0; i < node->output_count; i++) {
@@ -140,14 +149,13 @@ int pack_recurrent_weights(struct node *node, struct error *error)
 
     struct value *inputs[RECURRENT_INPUT_COUNT] = {0};
     memcpy(inputs, node->inputs, node->input_count * sizeof *inputs);
-    if (resets_state_first(node->state)) {
-        int64_t units = r->shape.dims[2];
+    int64_t units = r->shape.dims[2], width = r->shape.dims[1];
+    int64_t at_once = resets_state_first(node->state) ? 2 * units : width;
+    inputs[RECURRENT_PACKED_W] = insert_pack(node, insert_gates(node, w, 0, width), true);
+    inputs[RECURRENT_PACKED_R] = insert_pack(node, insert_gates(node, r, 0, at_once), true);
+    if (at_once < width)
         inputs[RECURRENT_PACKED_CANDIDATE] =
-            insert_pack(node, insert_slice(node, r, 1, 2 * units, 3 * units), true);
-        r = insert_slice(node, r, 1, 0, 2 * units);
-    }
-    inputs[RECURRENT_PACKED_W] = insert_pack(node, w, true);
-    inputs[RECURRENT_PACKED_R] = insert_pack(node, r, true);
+            insert_pack(node, insert_gates(node, r, at_once, width), true);
     struct node *packed =
         graph_insert(node, types[node->op->variant], inputs, COUNT_OF(inputs), node->output_count);
     node_copy_attributes(packed, node);

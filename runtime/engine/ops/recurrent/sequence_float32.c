@@ -30,7 +30,8 @@ static struct matrix_product gate_product(const struct pass *pass, enum recurren
         .depth = depth,
         .a_stride = depth,
         .b = sequence->is_packed
-                 ? floats_of(inputs[packed]) + pass->direction * inputs[packed]->shape.dims[1]
+                 ? floats_of(inputs[packed]) +
+                       pass->direction * (inputs[packed]->count / sequence->attributes->directions)
                  : floats_of(inputs[weights]) + (pass->direction * sequence->width + first) * depth,
         .b_stride = depth,
         .b_layout = sequence->is_packed ? MATRIX_PACKED : MATRIX_TRANSPOSED,
