@@ -1,5 +1,10 @@
 shm_sources = files(
+  'bell.c',
+  'io.c',
+  'message.c',
   'paths.c',
+  'ring.c',
   'segment.c',
   'tensor.c',
+  'transport.c',
 )

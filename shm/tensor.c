@@ -81,6 +81,14 @@ bool shape_matches(const ringside_shape *pattern, const ringside_shape *shape)
     return true;
 }
 
+bool shape_within(const ringside_shape *shape, const ringside_shape *largest)
+{
+    for (int axis = 0; axis < largest->rank; axis++)
+        if (shape->dims[axis] > largest->dims[axis])
+            return false;
+    return true;
+}
+
 /* Empty axes count as 1 in the overflow check, so that every stride of a valid shape fits too. */
 static bool scaled_elements(const ringside_shape *shape, int64_t scale, size_t *result)
 {

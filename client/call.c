@@ -1,0 +1,131 @@
+/* One control call and its reply. */
+#include "client/connection.h"
+
+#include "shm/clock.h"
+#include "shm/paths.h"
+
+#include <poll.h>
+
+#define MOST_REPLY_BYTES ((size_t)1 << 30)
+#define MOST_FILE_REQUEST_BYTES 8192
+
+/* False once the runtime has closed its end. */
+static bool serve_file(const struct file_server *files, int64_t deadline)
+{
+    struct message request;
+    int status = message_receive(files->socket, MOST_FILE_REQUEST_BYTES, &request);
+    if (status < 0)
+        return status == -EAGAIN;
+    const char *name = message_text(&request);
+    int fd = -ENOENT;
+    if (request.header.call == CALL_EXTERNAL_FILE && files->model_path)
+        fd = open_beside_model(files->model_path, name);
+    else if (request.header.call == CALL_CHECK_FILE && files->check_dir)
+        fd = open_in_folder(files->check_dir, name);
+    struct message reply = {.header = {request.header.call, fd < 0 ? fd : 0, request.header.id, 0}};
+    if (fd >= 0)
+        message_put_fd(&reply, fd);
+    status = message_send_by(files->socket, &reply, deadline);
+    message_free(&reply);
+    message_free(&request);
+    return status == 0;
+}
+
+/* An id of 0 is the runtime refusing the connection itself. Other ids are late replies to calls
+ * that timed out; dropping one also closes a channel that it opened. */
+static bool answers(const struct message *reply, uint64_t id)
+{
+    return reply->header.id == id || reply->header.id == 0;
+}
+
+static int await_reply(ringside_client *client, uint64_t id, struct message *reply,
+                       const struct file_server *files, int64_t deadline)
+{
+    struct pollfd sockets[] = {{client->socket, POLLIN, 0},
+                               {files ? files->socket : -1, POLLIN, 0}};
+    for (;;) {
+        int status = message_receive(client->socket, MOST_REPLY_BYTES, reply);
+        if (status != -EAGAIN && answers(reply, id))
+            return status;
+        if (status != -EAGAIN) {
+            message_free(reply);
+            continue;
+        }
+        struct timespec left = clock_until(deadline);
+        int ready = ppoll(sockets, 2, deadline == NEVER ? NULL : &left, NULL);
+        if (ready == 0)
+            return -ETIMEDOUT;
+        if (ready > 0 && files && sockets[1].revents && !serve_file(files, deadline))
+            sockets[1].fd = -1;
+    }
+}
+
+static int lock_by(pthread_mutex_t *mutex, int64_t deadline)
+{
+    if (deadline == NEVER)
+        return -pthread_mutex_lock(mutex);
+    /* The wall clock, because ThreadSanitizer does not know pthread_mutex_clocklock(). */
+    struct timespec until;
+    struct timespec left = clock_until(deadline);
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += left.tv_sec + (until.tv_nsec + left.tv_nsec) / SECOND;
+    until.tv_nsec = (until.tv_nsec + left.tv_nsec) % SECOND;
+    return -pthread_mutex_timedlock(mutex, &until);
+}
+
+static int exchange(ringside_client *client, struct message *request, struct message *reply,
+                    const struct file_server *files, int64_t deadline)
+{
+    if (client->socket < 0)
+        return -ECHILD;
+    int64_t timed_out = clock_after(clock_now(), client->timeout);
+    deadline = timed_out < deadline ? timed_out : deadline;
+    int status = lock_by(&client->calling, deadline);
+    if (status < 0)
+        return status;
+    request->header.id = ++client->last_id;
+    status = message_send_by(client->socket, request, deadline);
+    if (status == 0 || status == -EPIPE) /* it may have said why it hung up */
+        status = await_reply(client, request->header.id, reply, files, deadline);
+    pthread_mutex_unlock(&client->calling);
+    return status;
+}
+
+static int explain(int status)
+{
+    if (status == -EPIPE || status == -ECHILD)
+        return failure_lost(status);
+    if (status == -ETIMEDOUT)
+        return failure_literal(status, "the runtime did not reply within the timeout");
+    return failure_system(status, "cannot talk to the runtime");
+}
+
+int client_call(ringside_client *client, enum call call, struct message *request,
+                struct message *reply, const struct file_server *files)
+{
+    return client_call_by(client, call, request, reply, files, NEVER);
+}
+
+int client_call_by(ringside_client *client, enum call call, struct message *request,
+                   struct message *reply, const struct file_server *files, int64_t deadline)
+{
+    *reply = (struct message){0};
+    request->header.call = call;
+    int status = client ? exchange(client, request, reply, files, deadline) : -EINVAL;
+    message_free(request);
+    if (status < 0)
+        return client ? explain(status) : failure_null("client");
+    status = reply->header.status;
+    if (status >= 0)
+        return 0;
+    failure_set("%s", message_text(reply));
+    message_free(reply);
+    return status;
+}
+
+int reply_finish(struct message *reply)
+{
+    bool broken = reply->broken;
+    message_free(reply);
+    return broken ? failure_literal(-EBADMSG, "the runtime's reply is malformed") : 0;
+}

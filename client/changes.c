@@ -1,0 +1,221 @@
+/* The calls that change a model. They share one message. */
+#include "client/connection.h"
+
+#include "shm/paths.h"
+#include "shm/segment.h"
+#include "shm/tensor.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <ringside/admin.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int put_file(struct message *request, const char *path)
+{
+    int fd = path ? open_for_reading(path) : -EINVAL;
+    if (fd < 0)
+        return path ? failure_system(fd, "cannot open %s", path)
+                    : failure_null("the source's path");
+    message_put_fd(request, fd);
+    return 0;
+}
+
+static int put_copy(struct message *request, int *fd)
+{
+    *fd = memfd_open("ringside-source");
+    if (*fd < 0)
+        return failure_system(*fd, "cannot create memory for the source");
+    message_put_fd(request, *fd);
+    return 0;
+}
+
+static int append_copy(int fd, const void *data, size_t bytes)
+{
+    int status = bytes && !data ? -EFAULT : memfd_append(fd, data, bytes);
+    return status < 0 ? failure_system(status, "cannot copy the source") : 0;
+}
+
+static int check_weight(const ringside_tensor *tensor, size_t *bytes)
+{
+    if (!tensor->name)
+        return failure_null("a weight's name");
+    if (!shape_bytes(&tensor->shape, tensor->type, bytes))
+        return failure(-EINVAL, "weight \"%s\" cannot be %s %s", tensor->name,
+                       ringside_type_name(tensor->type), shape_text(&tensor->shape).text);
+    if (tensor->bytes && tensor->bytes != *bytes)
+        return failure(-EINVAL, "weight \"%s\" is %s %s, which is %zu bytes, not %zu", tensor->name,
+                       ringside_type_name(tensor->type), shape_text(&tensor->shape).text, *bytes,
+                       tensor->bytes);
+    return 0;
+}
+
+/* `copy` receives the values, unless it is -1 because they lie in the caller's memfd. */
+static int put_weights(struct message *request, const ringside_source *source, int copy)
+{
+    if (source->weight_count && !source->weights)
+        return failure_null("the source's list of weights");
+    message_put_number(request, source->weight_count);
+    uint64_t copied = 0;
+    for (size_t i = 0; i < source->weight_count; i++) {
+        const ringside_weight *weight = &source->weights[i];
+        size_t bytes;
+        int status = check_weight(&weight->tensor, &bytes);
+        if (status == 0 && copy >= 0)
+            status = append_copy(copy, weight->data, bytes);
+        if (status < 0)
+            return status;
+        message_put_tensor(request, &weight->tensor);
+        message_put_number(request, copy >= 0 ? copied : weight->offset);
+        copied += bytes;
+    }
+    return 0;
+}
+
+static int put_source(struct message *request, const ringside_source *source)
+{
+    char absolute[PATH_MAX];
+    bool is_file = source->origin == RINGSIDE_FROM_FILE && source->path;
+    message_put_number(request, source->origin);
+    message_put_text(request,
+                     is_file && realpath(source->path, absolute) ? absolute : source->path);
+    int fd;
+    int status;
+    switch (source->origin) {
+    case RINGSIDE_FROM_FILE:
+        return put_file(request, source->path);
+    case RINGSIDE_FROM_BYTES:
+        status = put_copy(request, &fd);
+        return status < 0 ? status : append_copy(fd, source->bytes.data, source->bytes.bytes);
+    case RINGSIDE_FROM_WEIGHTS:
+        status = put_copy(request, &fd);
+        return status < 0 ? status : put_weights(request, source, fd);
+    case RINGSIDE_FROM_MEMFD:
+        fd = fcntl(source->memfd, F_DUPFD_CLOEXEC, 0);
+        if (fd < 0)
+            return failure(-EINVAL, "the source's memfd %d is not open", source->memfd);
+        message_put_fd(request, fd);
+        return put_weights(request, source, -1);
+    default:
+        return failure(-EINVAL, "%d is not a source's origin", (int)source->origin);
+    }
+}
+
+static int open_file_server(struct message *request, struct file_server *files)
+{
+    struct stat folder;
+    if (files->check_dir && (stat(files->check_dir, &folder) < 0 || !S_ISDIR(folder.st_mode)))
+        return failure(-EINVAL, "the check folder %s does not exist", files->check_dir);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        int status = -errno;
+        return failure_system(status, "cannot create a socket");
+    }
+    files->socket = ends[0];
+    message_put_fd(request, ends[1]);
+    return 0;
+}
+
+static int put_change(struct message *request, const char *model,
+                      const ringside_source *given_source,
+                      const ringside_change_options *given_options, struct file_server *files)
+{
+    ringside_source source;
+    ringside_change_options options;
+    int status = copy_sized(&source, sizeof source, given_source, "ringside_source");
+    if (status == 0)
+        status = copy_sized(&options, sizeof options, given_options, "ringside_change_options");
+    if (status < 0)
+        return status;
+    message_put_text(request, model);
+    message_put_number(request, options.flags);
+    message_put_number(request, options.generation);
+    message_put_text(request, options.check_dir);
+    message_put_texts(request, options.model_options);
+    files->check_dir = options.check_dir;
+    files->model_path = source.origin == RINGSIDE_FROM_FILE ? source.path : NULL;
+    status = open_file_server(request, files);
+    return status == 0 && given_source ? put_source(request, &source) : status;
+}
+
+static int read_change(struct message *reply, ringside_change *change)
+{
+    uint64_t generation = message_number(reply);
+    uint64_t flags = message_number(reply);
+    int status = reply_finish(reply);
+    if (status == 0 && change) {
+        change->generation = generation;
+        change->flags = flags;
+    }
+    return status;
+}
+
+static int call_change(ringside_client *client, enum call call, const char *model,
+                       const ringside_source *source, const ringside_change_options *options,
+                       ringside_change *change)
+{
+    bool takes_source = call == CALL_LOAD || call == CALL_UPDATE || call == CALL_STAGE;
+    if (!model || (takes_source && !source))
+        return failure_null("model or source");
+    if (change && change->size < sizeof *change)
+        return failure(-EINVAL, "the size in ringside_change is %zu; set it to the struct's sizeof",
+                       change->size);
+    struct file_server files = {.socket = -1};
+    struct message request = {0};
+    struct message reply;
+    int status = put_change(&request, model, source, options, &files);
+    if (status == 0)
+        status = client_call(client, call, &request, &reply, &files);
+    message_free(&request);
+    if (files.socket >= 0)
+        close(files.socket);
+    return status < 0 ? status : read_change(&reply, change);
+}
+
+int ringside_load(ringside_client *client, const char *model, const ringside_source *source,
+                  const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_LOAD, model, source, options, change);
+}
+
+int ringside_unload(ringside_client *client, const char *model)
+{
+    return call_change(client, CALL_UNLOAD, model, NULL, NULL, NULL);
+}
+
+int ringside_update(ringside_client *client, const char *model, const ringside_source *source,
+                    const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_UPDATE, model, source, options, change);
+}
+
+int ringside_stage(ringside_client *client, const char *model, const ringside_source *source,
+                   const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_STAGE, model, source, options, change);
+}
+
+int ringside_fold(ringside_client *client, const char *model,
+                  const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_FOLD, model, NULL, options, change);
+}
+
+int ringside_swap(ringside_client *client, const char *model,
+                  const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_SWAP, model, NULL, options, change);
+}
+
+int ringside_rollback(ringside_client *client, const char *model,
+                      const ringside_change_options *options, ringside_change *change)
+{
+    return call_change(client, CALL_ROLLBACK, model, NULL, options, change);
+}
+
+int ringside_free_inactive(ringside_client *client, const char *model)
+{
+    return call_change(client, CALL_FREE, model, NULL, NULL, NULL);
+}

@@ -1,0 +1,206 @@
+/* Opening and closing a channel. */
+#include "client/channel.h"
+
+#include "client/connection.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int put_expected(struct message *request, const ringside_tensor *tensors, size_t count,
+                        const char *role)
+{
+    if (count && !tensors)
+        return failure(-EINVAL, "the options count %zu %ss but list none", count, role);
+    message_put_number(request, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!tensors[i].name)
+            return failure(-EINVAL, "%s %zu in the options has no name", role, i);
+        int rank = tensors[i].shape.rank;
+        if (rank < RINGSIDE_DYNAMIC || rank > RINGSIDE_MAX_RANK)
+            return failure(-EINVAL, "%s \"%s\" has rank %d; the most is %d", role, tensors[i].name,
+                           rank, RINGSIDE_MAX_RANK);
+        message_put_tensor(request, &tensors[i]);
+    }
+    return 0;
+}
+
+static int put_open(struct message *request, const char *model,
+                    const ringside_channel_options *options)
+{
+    if ((unsigned)options->wait > RINGSIDE_WAIT_SLEEP)
+        return failure(-EINVAL, "%d is not a wait mode", (int)options->wait);
+    message_put_text(request, model);
+    message_put_text(request, options->stream);
+    message_put_number(request, options->slots);
+    message_put_number(request, (uint64_t)options->priority);
+    message_put_number(request, options->keys);
+    message_put_number(request, options->flags);
+    int status = put_expected(request, options->inputs, options->input_count, "input");
+    return status < 0 ? status
+                      : put_expected(request, options->outputs, options->output_count, "output");
+}
+
+static int read_side(struct message *reply, struct channel_side *side)
+{
+    side->count = message_count(reply);
+    side->tensors = calloc(side->count + 1, sizeof *side->tensors);
+    side->ports = calloc(side->count + 1, sizeof *side->ports);
+    side->largest = calloc(side->count + 1, sizeof *side->largest);
+    if (!side->tensors || !side->ports || !side->largest)
+        return failure_memory();
+    for (size_t i = 0; i < side->count; i++) {
+        side->tensors[i] = message_tensor(reply);
+        side->largest[i] = message_tensor(reply).shape;
+        message_numbers(reply, &side->ports[i], sizeof side->ports[i]);
+    }
+    return 0;
+}
+
+static int read_description(ringside_channel *channel)
+{
+    struct message *reply = &channel->description;
+    message_numbers(reply, &channel->layout, sizeof channel->layout);
+    channel->worker_cpu = (int)message_number(reply);
+    channel->keys = (uint32_t)message_number(reply);
+    int status = read_side(reply, &channel->inputs);
+    if (status == 0)
+        status = read_side(reply, &channel->outputs);
+    if (status < 0)
+        return status;
+    if (reply->broken || reply->fd_count != OPEN_FD_COUNT || channel->layout.slot_count == 0)
+        return failure_literal(-EBADMSG, "the runtime's reply is malformed");
+    for (size_t i = 0; i < channel->inputs.count; i++)
+        channel->has_dynamic_inputs |= channel->inputs.ports[i].shape_offset != 0;
+    channel->response_lines =
+        ring_lines_to_prefetch(channel->layout.error_offset - channel->layout.response_offset);
+    return 0;
+}
+
+static int map_slots(ringside_channel *channel)
+{
+    const struct ring_layout *layout = &channel->layout;
+    int fd = message_take_fd(&channel->description, OPEN_FD_SEGMENT);
+    int status = segment_attach(fd, layout->segment_bytes, true, &channel->segment);
+    close(fd);
+    if (status < 0)
+        return failure_system(status, "cannot map the channel's ring");
+    channel->header = channel->segment.base;
+    channel->next = channel->requests = calloc(layout->slot_count, sizeof *channel->requests);
+    if (!channel->requests)
+        return failure_memory();
+    for (size_t i = 0; i < layout->slot_count; i++) {
+        ringside_request *request = &channel->requests[i];
+        request->channel = channel;
+        request->slot = ring_slot(channel->segment.base, layout, i);
+        request->response = (void *)(request->slot + layout->response_offset);
+    }
+    return 0;
+}
+
+static ringside_channel *adopt(ringside_client *client, struct message *reply,
+                               const ringside_channel_options *options)
+{
+    ringside_channel *channel = calloc(1, sizeof *channel);
+    if (!channel)
+        return NULL;
+    channel->client = client;
+    channel->wait = options->wait;
+    channel->latest_only = options->flags & RINGSIDE_LATEST_ONLY;
+    channel->doorbell = message_take_fd(reply, OPEN_FD_DOORBELL);
+    channel->bell = message_take_fd(reply, OPEN_FD_BELL);
+    channel->description = *reply;
+    TAILQ_INIT(&channel->in_flight);
+    handles_lock();
+    io_open(&channel->io, IO_VISITOR);
+    LIST_INSERT_HEAD(&client->channels, channel, link);
+    handles_unlock();
+    return channel;
+}
+
+int ringside_open(ringside_client *client, const char *model, const ringside_channel_options *given,
+                  ringside_channel **result)
+{
+    if (!model || !result)
+        return failure_null("model or channel");
+    ringside_channel_options options;
+    struct message request = {0};
+    struct message reply;
+    int status = copy_sized(&options, sizeof options, given, "ringside_channel_options");
+    if (status == 0)
+        status = put_open(&request, model, &options);
+    if (status == 0)
+        status = client_call(client, CALL_OPEN, &request, &reply, NULL);
+    message_free(&request);
+    if (status < 0)
+        return status;
+
+    ringside_channel *channel = adopt(client, &reply, &options);
+    if (!channel) {
+        message_free(&reply);
+        return failure_memory();
+    }
+    status = read_description(channel);
+    if (status == 0)
+        status = map_slots(channel);
+    if (status < 0)
+        ringside_close(channel);
+    else
+        *result = channel;
+    return status;
+}
+
+void channel_disown(ringside_channel *channel)
+{
+    if (channel->doorbell >= 0)
+        close(channel->doorbell);
+    if (channel->bell >= 0)
+        close(channel->bell);
+    channel->doorbell = channel->bell = -1;
+    io_close(&channel->io);
+    channel->lost = -ECHILD;
+}
+
+static void free_side(struct channel_side *side)
+{
+    free(side->tensors);
+    free(side->ports);
+    free(side->largest);
+}
+
+void ringside_close(ringside_channel *channel)
+{
+    if (!channel)
+        return;
+    /* The hang-up closes it in the runtime, even if the caller's io_uring still holds the socket.
+     */
+    if (channel->bell >= 0)
+        shutdown(channel->bell, SHUT_RDWR);
+    handles_lock();
+    LIST_REMOVE(channel, link);
+    channel_disown(channel);
+    handles_unlock();
+    segment_destroy(&channel->segment);
+    message_free(&channel->description);
+    free_side(&channel->inputs);
+    free_side(&channel->outputs);
+    free(channel->requests);
+    free(channel);
+}
+
+static const ringside_tensor *describe(const struct channel_side *side, size_t *count)
+{
+    if (count)
+        *count = side ? side->count : 0;
+    return side ? side->tensors : NULL;
+}
+
+const ringside_tensor *ringside_describe_inputs(const ringside_channel *channel, size_t *count)
+{
+    return describe(channel ? &channel->inputs : NULL, count);
+}
+
+const ringside_tensor *ringside_describe_outputs(const ringside_channel *channel, size_t *count)
+{
+    return describe(channel ? &channel->outputs : NULL, count);
+}

@@ -1,0 +1,103 @@
+/* The client's side of a ring. */
+#pragma once
+
+#include "client/failure.h"
+#include "shm/io.h"
+#include "shm/message.h"
+#include "shm/ring.h"
+#include "shm/segment.h"
+
+#include <ringside/client.h>
+
+enum request_phase {
+    REQUEST_FREE,
+    REQUEST_WRITING,
+    REQUEST_IN_FLIGHT,
+    REQUEST_ANSWERED,  /* and ringside_wait() has not said so yet */
+    REQUEST_COLLECTED, /* it has */
+};
+
+struct ringside_request {
+    ringside_channel *channel;
+    char *slot;
+    const struct response_header *response;
+    uint64_t sequence;
+    enum request_phase phase;
+    bool held;
+    bool superseded; /* latest-only: a newer request has its key */
+    uint32_t key;
+    uint32_t flags;
+    int64_t deadline;
+    int status; /* once collected */
+    TAILQ_ENTRY(ringside_request) link;
+};
+
+struct channel_side {
+    size_t count;
+    ringside_tensor *tensors;
+    struct ring_port *ports;
+    ringside_shape *largest;
+};
+
+struct ringside_channel {
+    struct ring_header *header;
+    ringside_request *requests;
+    ringside_request *next;    /* in ring order */
+    ringside_request *writing; /* or NULL */
+    uint64_t last_sequence;
+    int lost; /* -EPIPE or -ECHILD, for good; else 0 */
+    int worker_cpu;
+    ringside_wait_mode wait;
+    bool latest_only;
+    bool has_dynamic_inputs;
+    bool shares_cpu; /* as of the last submit */
+    unsigned response_lines;
+    uint32_t keys;
+    struct channel_side inputs;
+    struct channel_side outputs;
+
+    /* Answers come in this order. */
+    TAILQ_HEAD(, ringside_request) in_flight;
+    size_t in_flight_count;
+    size_t uncollected; /* held requests in REQUEST_ANSWERED */
+
+    uint64_t worker_nap_rung;
+    uint64_t naps;
+    int64_t next_liveness_check; /* 0 until a look finds no new answer */
+
+    struct ring_layout layout;
+    struct segment segment;
+    int doorbell;
+    int bell;
+    struct io_loop io;
+    struct message description; /* the reply that tensor names point into */
+    ringside_client *client;
+    LIST_ENTRY(ringside_channel) link;
+};
+
+static inline bool request_has_answer(const ringside_request *request)
+{
+    /* Released by the worker's store of the same number. */
+    return atomic_load_explicit(&request->response->sequence, memory_order_acquire) ==
+           request->sequence;
+}
+
+/* Moves answered requests out of flight. */
+static inline void channel_harvest(ringside_channel *channel)
+{
+    ringside_request *request;
+    while ((request = TAILQ_FIRST(&channel->in_flight)) && request_has_answer(request)) {
+        TAILQ_REMOVE(&channel->in_flight, request, link);
+        channel->in_flight_count--;
+        channel->uncollected += request->held;
+        channel->next_liveness_check = 0;
+        request->phase = request->held ? REQUEST_ANSWERED : REQUEST_FREE;
+    }
+}
+
+/* Call while an answer is missing. Once a millisecond without progress, it asks the kernel whether
+ * the runtime is still there. */
+void channel_check_liveness(ringside_channel *channel, int64_t now);
+
+/* In a forked child: closes the descriptors, and leaves the slots mapped. */
+void channel_disown(ringside_channel *channel);

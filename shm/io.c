@@ -1,0 +1,261 @@
+#include "shm/io.h"
+
+#include "shm/bell.h"
+#include "shm/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define RESIDENT_ENTRIES 64
+#define VISITOR_ENTRIES 8
+#define EPOLL_BATCH 64
+
+/* user_data that is not a watch's address. */
+enum { IGNORED, VISIT };
+
+static int open_uring(struct io_loop *loop, enum io_role role)
+{
+    /* Deferring completions to our own waits saves about 1 µs a wake (Linux 6.1). */
+    unsigned flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN;
+    unsigned entries = role == IO_RESIDENT ? RESIDENT_ENTRIES : VISITOR_ENTRIES;
+    int status = role == IO_RESIDENT ? io_uring_queue_init(entries, &loop->ring, flags) : -EINVAL;
+    if (status == -EINVAL)
+        status = io_uring_queue_init(entries, &loop->ring, IORING_SETUP_COOP_TASKRUN);
+    if (status == -EINVAL) /* Linux 5.18, which this flag also tells from older ones */
+        status = io_uring_queue_init(entries, &loop->ring, IORING_SETUP_SUBMIT_ALL);
+    return status;
+}
+
+static int open_resident(struct io_loop *loop)
+{
+    if (!loop->uses_uring && (loop->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return -errno;
+    loop->wake.fd = doorbell_create();
+    return loop->wake.fd < 0 ? loop->wake.fd : io_watch(loop, &loop->wake);
+}
+
+int io_open(struct io_loop *loop, enum io_role role)
+{
+    *loop = (struct io_loop){.epoll = -1, .wake = {.fd = -1, .events = POLLIN}};
+    TAILQ_INIT(&loop->ready);
+    const char *forced = getenv("RINGSIDE_IO");
+    if (!forced || strcasecmp(forced, "epoll") != 0) {
+        loop->fallback_cause = open_uring(loop, role);
+        loop->uses_uring = loop->fallback_cause == 0;
+    }
+    int status = role == IO_RESIDENT ? open_resident(loop) : 0;
+    if (status < 0)
+        io_close(loop);
+    return status;
+}
+
+void io_close(struct io_loop *loop)
+{
+    if (loop->uses_uring)
+        io_uring_queue_exit(&loop->ring);
+    if (loop->epoll >= 0)
+        close(loop->epoll);
+    if (loop->wake.fd >= 0)
+        close(loop->wake.fd);
+    loop->uses_uring = false;
+    loop->epoll = loop->wake.fd = -1;
+}
+
+const char *io_describe(const struct io_loop *loop)
+{
+    if (loop->uses_uring)
+        return "io_uring";
+    switch (-loop->fallback_cause) {
+    case 0:
+        return "epoll (RINGSIDE_IO asks for it)";
+    case EPERM:
+    case EACCES:
+        return "epoll (io_uring is denied, by a seccomp profile or kernel.io_uring_disabled)";
+    case ENOMEM:
+        return "epoll (io_uring got no memory; the memlock limit may be too low)";
+    case ENOSYS:
+    case EINVAL:
+        return "epoll (io_uring is denied or missing; it needs Linux 5.18)";
+    default:
+        return "epoll (io_uring could not be set up)";
+    }
+}
+
+void io_requeue(struct io_loop *loop, struct io_watch *watch)
+{
+    if (!watch->queued)
+        TAILQ_INSERT_TAIL(&loop->ready, watch, link);
+    watch->queued = true;
+}
+
+/* Returns how many of io_poll()'s operations ended. */
+static size_t collect_completions(struct io_loop *loop)
+{
+    size_t visits = 0;
+    unsigned seen = 0;
+    unsigned head;
+    struct io_uring_cqe *completion;
+    io_uring_for_each_cqe (&loop->ring, head, completion) {
+        seen++;
+        if (completion->user_data == VISIT) {
+            visits++;
+        } else if (completion->user_data != IGNORED) {
+            struct io_watch *watch = io_uring_cqe_get_data(completion);
+            watch->in_kernel = completion->flags & IORING_CQE_F_MORE;
+            io_requeue(loop, watch);
+        }
+    }
+    io_uring_cq_advance(&loop->ring, seen);
+    return visits;
+}
+
+static struct io_uring_sqe *next_entry(struct io_loop *loop)
+{
+    struct io_uring_sqe *entry;
+    while (!(entry = io_uring_get_sqe(&loop->ring)))
+        if (io_uring_submit(&loop->ring) < 0) /* the completion queue has overflowed */
+            collect_completions(loop);
+    return entry;
+}
+
+static void submit_and_wait(struct io_loop *loop, int64_t deadline)
+{
+    if (deadline == NEVER) {
+        io_uring_submit_and_wait(&loop->ring, 1);
+        return;
+    }
+    struct timespec left = clock_until(deadline);
+    struct __kernel_timespec timeout = {left.tv_sec, left.tv_nsec};
+    struct io_uring_cqe *first;
+    io_uring_submit_and_wait_timeout(&loop->ring, &first, 1, &timeout, NULL);
+}
+
+static void cancel(struct io_loop *loop, uint64_t user_data)
+{
+    struct io_uring_sqe *entry = next_entry(loop);
+    io_uring_prep_cancel64(entry, user_data, 0);
+    io_uring_sqe_set_data64(entry, IGNORED);
+}
+
+static void arm(struct io_loop *loop, struct io_watch *watch)
+{
+    struct io_uring_sqe *entry = next_entry(loop);
+    io_uring_prep_poll_multishot(entry, watch->fd, (unsigned)watch->events | POLLHUP);
+    io_uring_sqe_set_data(entry, watch);
+    watch->in_kernel = true;
+}
+
+int io_watch(struct io_loop *loop, struct io_watch *watch)
+{
+    struct epoll_event event = {.events = (unsigned)watch->events | EPOLLET, .data.ptr = watch};
+    if (loop->uses_uring)
+        arm(loop, watch);
+    else if (epoll_ctl(loop->epoll, EPOLL_CTL_ADD, watch->fd, &event) < 0)
+        return -errno;
+    watch->watched = true;
+    return 0;
+}
+
+void io_unwatch(struct io_loop *loop, struct io_watch *watch)
+{
+    if (watch->watched && !loop->uses_uring)
+        epoll_ctl(loop->epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+    while (watch->in_kernel) {
+        cancel(loop, (uintptr_t)watch);
+        submit_and_wait(loop, NEVER);
+        collect_completions(loop);
+    }
+    if (watch->queued)
+        TAILQ_REMOVE(&loop->ready, watch, link);
+    watch->watched = watch->queued = false;
+}
+
+static void poll_until(struct pollfd *fds, size_t count, int64_t deadline)
+{
+    struct timespec left = clock_until(deadline);
+    ppoll(fds, count, deadline == NEVER ? NULL : &left, NULL);
+}
+
+static void wait_in_epoll(struct io_loop *loop, int64_t deadline)
+{
+    /* epoll_wait() counts in milliseconds, and profiles that deny io_uring can deny its successor.
+     */
+    if (deadline != NEVER)
+        poll_until(&(struct pollfd){.fd = loop->epoll, .events = POLLIN}, 1, deadline);
+    struct epoll_event events[EPOLL_BATCH];
+    int count = epoll_wait(loop->epoll, events, EPOLL_BATCH, deadline == NEVER ? -1 : 0);
+    for (int i = 0; i < count; i++)
+        io_requeue(loop, events[i].data.ptr);
+}
+
+void io_dispatch(struct io_loop *loop, int64_t deadline)
+{
+    if (!TAILQ_EMPTY(&loop->ready))
+        deadline = 0;
+    if (loop->uses_uring) {
+        submit_and_wait(loop, deadline);
+        collect_completions(loop);
+    } else {
+        wait_in_epoll(loop, deadline);
+    }
+
+    /* What handlers queue behind the marker waits for the next call, so none can hog the loop. */
+    io_requeue(loop, &loop->marker);
+    for (;;) {
+        struct io_watch *watch = TAILQ_FIRST(&loop->ready);
+        TAILQ_REMOVE(&loop->ready, watch, link);
+        watch->queued = false;
+        if (watch == &loop->marker)
+            return;
+        if (loop->uses_uring && watch->watched && !watch->in_kernel)
+            arm(loop, watch);
+        if (watch->on_ready)
+            watch->on_ready(watch);
+    }
+}
+
+void io_wake(struct io_loop *from, struct io_loop *target)
+{
+    if (from->uses_uring && target->uses_uring) {
+        struct io_uring_sqe *entry = next_entry(from);
+        io_uring_prep_msg_ring(entry, target->ring.ring_fd, 0, IGNORED, 0);
+        io_uring_sqe_set_data64(entry, IGNORED);
+        int submitted = io_uring_submit(&from->ring);
+        collect_completions(from);
+        if (submitted > 0)
+            return;
+    }
+    doorbell_ring(target->wake.fd);
+}
+
+void io_poll(struct io_loop *loop, struct pollfd *fds, size_t count, int64_t deadline)
+{
+    /* Setting up and cancelling many operations costs more than one ppoll(). */
+    if (!loop->uses_uring || count > VISITOR_ENTRIES) {
+        poll_until(fds, count, deadline);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct io_uring_sqe *entry = next_entry(loop);
+        io_uring_prep_poll_add(entry, fds[i].fd, (unsigned)fds[i].events);
+        io_uring_sqe_set_data64(entry, VISIT);
+    }
+    submit_and_wait(loop, deadline);
+    size_t left = count - collect_completions(loop);
+    while (left > 0 && io_uring_sq_ready(&loop->ring) == 0) {
+        for (size_t i = 0; i < left; i++)
+            cancel(loop, VISIT);
+        submit_and_wait(loop, NEVER);
+        left -= collect_completions(loop);
+    }
+    /* The kernel took nothing: a seccomp filter came after the ring did. */
+    if (io_uring_sq_ready(&loop->ring) > 0) {
+        io_uring_queue_exit(&loop->ring);
+        loop->uses_uring = false;
+        loop->fallback_cause = -EPERM;
+    }
+}

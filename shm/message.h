@@ -1,0 +1,61 @@
+/* Control messages: a header, fields in order, and descriptors, over a SOCK_SEQPACKET socket.
+ *
+ * Writing and reading never fail on the spot. A lack of memory, or a field that is not there, sets
+ * `broken`, and reads then give zeros and empty strings: check it once, at the end. */
+#pragma once
+
+#include "shm/protocol.h"
+
+#include <ringside/tensor.h>
+#include <stdbool.h>
+
+#define MESSAGE_MOST_FDS 4
+
+struct message_header {
+    uint32_t call;
+    int32_t status; /* in a reply; if negative, the only field is the error's text */
+    uint64_t id;    /* the caller's choice, repeated in the reply */
+    uint64_t body_bytes;
+};
+
+/* Zeroed, it is empty. It owns its descriptors. */
+struct message {
+    struct message_header header;
+    uint8_t *body;
+    size_t capacity;
+    size_t position;
+    bool broken;
+    int fds[MESSAGE_MOST_FDS];
+    size_t fd_count;
+};
+
+void message_free(struct message *message);
+
+void message_put_number(struct message *message, uint64_t number);
+void message_put_numbers(struct message *message, const void *numbers, size_t bytes);
+void message_put_text(struct message *message, const char *text);          /* NULL is sent as "" */
+void message_put_texts(struct message *message, const char *const *texts); /* NULL-ended, or NULL */
+void message_put_tensor(struct message *message, const ringside_tensor *tensor);
+void message_put_fd(struct message *message, int fd);
+
+uint64_t message_number(struct message *message);
+void message_numbers(struct message *message, void *numbers, size_t bytes);
+
+/* A count of items that follow, which is safe to allocate for. */
+size_t message_count(struct message *message);
+
+/* These point into the message. A tensor's rank is in range; nothing else about it is checked. */
+const char *message_text(struct message *message);
+ringside_tensor message_tensor(struct message *message);
+
+/* Hands a descriptor over to the caller; -1 if it is not there. */
+int message_take_fd(struct message *message, size_t index);
+
+/* Neither blocks: -EAGAIN means wait and call again. -EPIPE means that the other side has gone.
+ * Receiving also fails with -EBADMSG, and with -EMFILE, after which the header is valid. */
+int message_send(int socket, const struct message *message);
+int message_receive(int socket, size_t most_bytes, struct message *message);
+
+/* The same, waiting; -ETIMEDOUT after the deadline. */
+int message_send_by(int socket, const struct message *message, int64_t deadline);
+int message_receive_by(int socket, size_t most_bytes, struct message *message, int64_t deadline);

@@ -1,0 +1,52 @@
+#include "shm/ring.h"
+
+/* Far above any real ring, and low enough that no sum below can overflow. */
+#define MOST_SLOT_BYTES (UINT64_C(1) << 48)
+
+#define SMALL_ALIGNMENT 16
+
+static uint64_t align_up(uint64_t offset, uint64_t alignment)
+{
+    return (offset + alignment - 1) & ~(alignment - 1);
+}
+
+/* A tensor shares the line that is being filled if it fits there, and else starts a new one. */
+static uint64_t place(uint64_t *end, uint64_t bytes)
+{
+    uint64_t offset = align_up(*end, SMALL_ALIGNMENT);
+    if (offset % CACHE_LINE + bytes > CACHE_LINE)
+        offset = align_up(offset, CACHE_LINE);
+    *end = offset + bytes;
+    return offset;
+}
+
+static bool place_ports(uint64_t *end, struct ring_port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (ports[i].capacity > MOST_SLOT_BYTES || *end > MOST_SLOT_BYTES)
+            return false;
+        if (ports[i].shape_offset) {
+            ports[i].shape_offset = align_up(*end, _Alignof(ringside_shape));
+            *end = ports[i].shape_offset + sizeof(ringside_shape);
+        }
+        ports[i].offset = place(end, ports[i].capacity);
+    }
+    return true;
+}
+
+bool ring_lay_out(struct ring_layout *layout, struct ring_port *inputs, size_t input_count,
+                  struct ring_port *outputs, size_t output_count)
+{
+    layout->request_bytes = sizeof(struct request_header);
+    if (!place_ports(&layout->request_bytes, inputs, input_count))
+        return false;
+    layout->response_offset = align_up(layout->request_bytes, RING_SEPARATION);
+    layout->error_offset = layout->response_offset + sizeof(struct response_header);
+    if (!place_ports(&layout->error_offset, outputs, output_count))
+        return false;
+    layout->error_offset = align_up(layout->error_offset, CACHE_LINE);
+    layout->slot_bytes = align_up(layout->error_offset + RING_ERROR_BYTES, RING_SEPARATION);
+    layout->record_offset = sizeof(struct ring_header) + layout->slot_count * layout->slot_bytes;
+    layout->segment_bytes = layout->record_offset + layout->record_bytes;
+    return layout->slot_count <= RING_MOST_SLOTS && layout->record_bytes <= MOST_SLOT_BYTES;
+}

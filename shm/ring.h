@@ -1,0 +1,109 @@
+/* What lies in a channel's segment. docs/protocol.md has the whole exchange.
+ *
+ *   ring_header | slot 0 | slot 1 | ... | one state record
+ *   slot: request_header, inputs | response_header, outputs | error text
+ *
+ * A slot carries its own sequence number beside its first bytes of data, so a small request or
+ * answer crosses between cores as one cache line. Either side's writes are hostile to the other. */
+#pragma once
+
+#include <ringside/tensor.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define CACHE_LINE 64
+
+/* Between what different sides write: CPUs fetch lines in pairs. */
+#define RING_SEPARATION 128
+
+#define RING_ERROR_BYTES 256
+#define RING_MOST_SLOTS 4096
+
+/* A poller also fetches this many lines after the header's, so that they travel together. */
+#define RING_PREFETCHED_LINES 4
+
+struct ring_header {
+    /* Written by the runtime. */
+    _Alignas(RING_SEPARATION) _Atomic uint64_t worker_nap;
+    _Atomic int32_t refusal; /* the negative errno value that submitting now gives, or 0 */
+
+    /* Written by the client. */
+    _Alignas(RING_SEPARATION) _Atomic uint64_t client_nap;
+
+    /* Latest-only channels use slots in any order: the last sequence number submitted. */
+    _Alignas(RING_SEPARATION) _Atomic uint64_t newest;
+};
+
+#define REQUEST_SHARES_CPU 0x1u /* the client is on the worker's CPU, so polling would stall it */
+#define REQUEST_RESET_STATE 0x100u
+#define REQUEST_READ_STATE 0x200u
+#define REQUEST_WRITE_STATE 0x400u
+#define REQUEST_COMMANDS (REQUEST_RESET_STATE | REQUEST_READ_STATE | REQUEST_WRITE_STATE)
+
+/* On a latest-only channel the worker adds this to a sequence number to take the request, and the
+ * client replaces the number by 0 to take it back. Both compare and swap, so only one succeeds. */
+#define SEQUENCE_TAKEN (UINT64_C(1) << 63)
+
+struct request_header {
+    _Atomic uint64_t sequence; /* from 1; stored last, with release */
+    _Atomic int64_t deadline;
+    _Atomic uint32_t key;
+    _Atomic uint32_t flags;
+    uint64_t reserved;
+};
+
+#define RESPONSE_LATE 0x1u
+
+struct response_header {
+    _Atomic uint64_t sequence; /* the request's; stored last, with release */
+    uint64_t generation;
+    uint64_t step;
+    int32_t status;
+    uint32_t flags;
+};
+
+/* Where a tensor lies, from the start of its slot. */
+struct ring_port {
+    uint64_t offset;
+    uint64_t capacity;
+    uint64_t shape_offset; /* of its ringside_shape; 0 if the shape is fixed */
+};
+
+struct ring_layout {
+    uint64_t segment_bytes;
+    uint64_t slot_count;
+    uint64_t slot_bytes;
+    uint64_t request_bytes;   /* used, from the start of the slot */
+    uint64_t response_offset; /* from the start of the slot, like the next */
+    uint64_t error_offset;
+    uint64_t record_offset; /* from the start of the segment */
+    uint64_t record_bytes;
+};
+
+_Static_assert(sizeof(struct ring_header) == 384, "wire layout");
+_Static_assert(sizeof(struct request_header) == 32, "wire layout");
+_Static_assert(sizeof(struct response_header) == 32, "wire layout");
+_Static_assert(sizeof(ringside_shape) == 72, "wire layout");
+
+/* Fills in the offsets. On entry each port has its capacity, and a shape_offset of 1 if its shape
+ * is dynamic; `layout` has slot_count and record_bytes. False if the sizes overflow. */
+bool ring_lay_out(struct ring_layout *layout, struct ring_port *inputs, size_t input_count,
+                  struct ring_port *outputs, size_t output_count);
+
+static inline char *ring_slot(void *segment, const struct ring_layout *layout, size_t index)
+{
+    return (char *)segment + sizeof(struct ring_header) + index * layout->slot_bytes;
+}
+
+/* How many lines after a header's own are worth fetching with it, when `bytes` are in use. */
+static inline unsigned ring_lines_to_prefetch(uint64_t bytes)
+{
+    uint64_t lines = (bytes - 1) / CACHE_LINE;
+    return lines < RING_PREFETCHED_LINES ? (unsigned)lines : RING_PREFETCHED_LINES;
+}
+
+static inline void ring_prefetch_after(const void *header, unsigned lines)
+{
+    for (unsigned line = 1; line <= lines; line++)
+        __builtin_prefetch((const char *)header + line * CACHE_LINE);
+}

@@ -1,0 +1,161 @@
+/* A message on a socket. A long body travels in a memfd, as the last descriptor. */
+#include "shm/message.h"
+
+#include "shm/clock.h"
+#include "shm/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define MOST_INLINE_BYTES 16384
+
+union fd_space {
+    struct cmsghdr aligned;
+    char bytes[CMSG_SPACE(MESSAGE_MOST_FDS * sizeof(int))];
+};
+
+static int socket_error(void)
+{
+    if (errno == ECONNRESET || errno == ENOTCONN)
+        return -EPIPE;
+    return errno == EINTR ? -EAGAIN : -errno;
+}
+
+static int send_packet(int socket, const struct message *message, size_t inline_bytes,
+                       const int *fds, size_t fd_count)
+{
+    union fd_space space = {0};
+    struct iovec parts[] = {{(void *)&message->header, sizeof message->header},
+                            {message->body, inline_bytes}};
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
+    if (fd_count) {
+        packet.msg_control = space.bytes;
+        packet.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+        struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        rights->cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+        memcpy(CMSG_DATA(rights), fds, fd_count * sizeof(int));
+    }
+    return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? socket_error() : 0;
+}
+
+int message_send(int socket, const struct message *message)
+{
+    size_t bytes = message->header.body_bytes;
+    if (message->broken)
+        return -ENOMEM;
+    if (bytes <= MOST_INLINE_BYTES)
+        return send_packet(socket, message, bytes, message->fds, message->fd_count);
+
+    int body = memfd_open("ringside-message");
+    if (body < 0)
+        return body;
+    int fds[MESSAGE_MOST_FDS];
+    memcpy(fds, message->fds, sizeof fds);
+    fds[message->fd_count] = body;
+    int status = memfd_append(body, message->body, bytes);
+    if (status == 0)
+        status = send_packet(socket, message, 0, fds, message->fd_count + 1);
+    close(body);
+    return status;
+}
+
+static void adopt_fds(struct msghdr *packet, struct message *message)
+{
+    struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
+    if (!rights || rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS)
+        return;
+    message->fd_count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    memcpy(message->fds, CMSG_DATA(rights), message->fd_count * sizeof(int));
+}
+
+static int read_long_body(struct message *message)
+{
+    if (message->fd_count == 0)
+        return -EBADMSG;
+    int body = message->fds[--message->fd_count];
+    ssize_t bytes = (ssize_t)message->header.body_bytes;
+    /* Only memory has seals. Reading any other kind of file could block. */
+    bool whole = fcntl(body, F_GET_SEALS) >= 0 && pread(body, message->body, bytes, 0) == bytes;
+    close(body);
+    return whole ? 0 : -EBADMSG;
+}
+
+static int read_body(struct message *message, const uint8_t *inline_body, size_t inline_bytes,
+                     size_t most_bytes)
+{
+    size_t bytes = message->header.body_bytes;
+    if (bytes > most_bytes || inline_bytes != (bytes <= MOST_INLINE_BYTES ? bytes : 0))
+        return -EBADMSG;
+    message->body = malloc(bytes + 1);
+    if (!message->body)
+        return -ENOMEM;
+    memcpy(message->body, inline_body, inline_bytes);
+    return bytes > inline_bytes ? read_long_body(message) : 0;
+}
+
+int message_receive(int socket, size_t most_bytes, struct message *message)
+{
+    *message = (struct message){0};
+    union fd_space space;
+    uint8_t body[MOST_INLINE_BYTES];
+    struct iovec parts[] = {{&message->header, sizeof message->header}, {body, sizeof body}};
+    struct msghdr packet = {.msg_iov = parts,
+                            .msg_iovlen = 2,
+                            .msg_control = space.bytes,
+                            .msg_controllen = sizeof space.bytes};
+    ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    /* A peer that closed with our message unread shows as a reset, ahead of its last words. */
+    if (got < 0 && errno == ECONNRESET)
+        got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got < 0)
+        return socket_error();
+    adopt_fds(&packet, message);
+
+    int status;
+    if (got == 0)
+        status = -EPIPE;
+    else if ((size_t)got < sizeof message->header || packet.msg_flags & MSG_TRUNC)
+        status = -EBADMSG;
+    else if (packet.msg_flags & MSG_CTRUNC)
+        status = -EMFILE;
+    else
+        status = read_body(message, body, (size_t)got - sizeof message->header, most_bytes);
+    if (status < 0) {
+        struct message_header header = {message->header.call, .id = message->header.id};
+        message_free(message);
+        message->header = header;
+    }
+    return status;
+}
+
+static bool wait_for(int socket, short events, int64_t deadline)
+{
+    struct timespec left = clock_until(deadline);
+    struct pollfd ready = {.fd = socket, .events = events};
+    return ppoll(&ready, 1, deadline == NEVER ? NULL : &left, NULL) != 0;
+}
+
+int message_send_by(int socket, const struct message *message, int64_t deadline)
+{
+    int status;
+    while ((status = message_send(socket, message)) == -EAGAIN)
+        if (!wait_for(socket, POLLOUT, deadline))
+            return -ETIMEDOUT;
+    return status;
+}
+
+int message_receive_by(int socket, size_t most_bytes, struct message *message, int64_t deadline)
+{
+    int status;
+    while ((status = message_receive(socket, most_bytes, message)) == -EAGAIN)
+        if (!wait_for(socket, POLLIN, deadline))
+            return -ETIMEDOUT;
+    return status;
+}
