@@ -121,6 +121,37 @@ static void test_special_values(size_t rows, size_t columns, bool packed)
     check(product, packed);
 }
 
+static void test_transpose(size_t rows, size_t columns)
+{
+    float *from = random_matrix(rows, columns, columns + 1);
+    float *to = random_matrix(columns, rows, rows + 2);
+    matrix_transpose(to, rows + 2, from, columns + 1, rows, columns);
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++)
+            expect(to[column * (rows + 2) + row] == from[row * (columns + 1) + column],
+                   "transposing %zu x %zu: [%zu, %zu] is wrong", rows, columns, row, column);
+    release_floats();
+}
+
+static void test_direction_changes_no_bit(bool has_many_zeros)
+{
+    const size_t depth = 37, columns = 200;
+    struct matrix_product product = random_product(1, depth, columns, false, COLUMN_BIAS);
+    float *packed = random_floats(matrix_packed_floats(depth, columns));
+    matrix_pack(packed, product.b, depth, columns, columns, 1);
+    product.b = packed;
+    product.b_layout = MATRIX_PACKED;
+    product.has_many_zeros = has_many_zeros;
+    float *forwards = product.c = random_floats(columns);
+    matrix_multiply(&product);
+    product.backwards = true;
+    product.c = random_floats(columns);
+    matrix_multiply(&product);
+    for (size_t i = 0; i < columns; i++)
+        expect(product.c[i] == forwards[i], "going backwards changes column %zu", i);
+    release_floats();
+}
+
 static void test_products(void)
 {
     static const size_t rows[] = {0, 1, 2, 5, 6, 7, 8, 15};
@@ -133,6 +164,11 @@ static void test_products(void)
                 test_size(rows[r], depths[d], columns[c]);
     for (size_t many = 95; many <= 99; many++)
         test_size(many, 9, 21);
+
+    for (size_t c = 0; c < COUNT_OF(columns); c++)
+        test_transpose(columns[c], columns[COUNT_OF(columns) - 1 - c]);
+    test_direction_changes_no_bit(false);
+    test_direction_changes_no_bit(true);
 
     for (unsigned i = 0; i < 8; i++)
         test_special_values(i & 1 ? 1 : 7, i & 2 ? 2 : 75, i & 4);
