@@ -202,7 +202,8 @@ int ringside_submit(ringside_request *request)
     TAILQ_INSERT_TAIL(&channel->in_flight, request, link);
     channel->in_flight_count++;
     channel->writing = NULL;
-    if (++channel->next == channel->requests + channel->layout.slot_count)
+    if (!(request->flags & REQUEST_COMMANDS) &&
+        ++channel->next == channel->requests + channel->layout.slot_count)
         channel->next = channel->requests;
 
     bell_fence(); /* twin in the worker's nap */

@@ -90,15 +90,25 @@ int ringside_read_state(ringside_channel *channel, uint32_t key, void *records, 
     return status;
 }
 
+static int send_records(ringside_channel *channel, uint32_t flag, uint32_t first, uint32_t count,
+                        const char *records)
+{
+    size_t size = ringside_state_size(channel);
+    int status = 0;
+    for (uint32_t i = 0; i < count && status == 0; i++) {
+        memcpy(shared_record(channel), records + i * size, size);
+        status = command(channel, flag, first + i);
+    }
+    return status;
+}
+
 int ringside_write_state(ringside_channel *channel, uint32_t key, const void *records, size_t bytes)
 {
     uint32_t first = 0;
     uint32_t count = 0;
     int status = begin_transfer(channel, key, records, bytes, &first, &count);
-    size_t size = ringside_state_size(channel);
-    for (uint32_t i = 0; i < count && status == 0; i++) {
-        memcpy(shared_record(channel), (const char *)records + i * size, size);
-        status = command(channel, REQUEST_WRITE_STATE, first + i);
-    }
-    return status;
+    /* So that one bad record changes no key. */
+    if (status == 0 && count > 1)
+        status = send_records(channel, REQUEST_CHECK_STATE, first, count, records);
+    return status < 0 ? status : send_records(channel, REQUEST_WRITE_STATE, first, count, records);
 }

@@ -35,10 +35,13 @@ struct ring_header {
 };
 
 #define REQUEST_SHARES_CPU 0x1u /* the client is on the worker's CPU, so polling would stall it */
+
+/* A command only borrows its slot: the next request uses the same one. */
 #define REQUEST_RESET_STATE 0x100u
 #define REQUEST_READ_STATE 0x200u
 #define REQUEST_WRITE_STATE 0x400u
-#define REQUEST_COMMANDS (REQUEST_RESET_STATE | REQUEST_READ_STATE | REQUEST_WRITE_STATE)
+#define REQUEST_CHECK_STATE 0x800u /* fails as writing would, and changes nothing */
+#define REQUEST_COMMANDS 0xf00u
 
 /* On a latest-only channel the worker adds this to a sequence number to take the request, and the
  * client replaces the number by 0 to take it back. Both compare and swap, so only one succeeds. */

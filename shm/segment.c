@@ -75,7 +75,7 @@ static void *huge_page_hint(size_t size)
     return room + (-(uintptr_t)room & (HUGE_PAGE_BYTES - 1));
 }
 
-int segment_attach(int fd, size_t size, bool writable, struct segment *segment)
+static int attach(int fd, size_t size, bool writable, int sharing, struct segment *segment)
 {
     struct stat info;
     if (fstat(fd, &info) < 0)
@@ -83,7 +83,7 @@ int segment_attach(int fd, size_t size, bool writable, struct segment *segment)
     if (size == 0 || (uint64_t)info.st_size < size)
         return -EINVAL;
     void *base = mmap(huge_page_hint(size), size, PROT_READ | (writable ? PROT_WRITE : 0),
-                      MAP_SHARED | MAP_POPULATE, fd, 0);
+                      sharing | MAP_POPULATE, fd, 0);
     if (base == MAP_FAILED)
         return errno == EAGAIN ? -ENOMEM : -errno; /* EAGAIN: past the memlock limit */
     /* MAP_POPULATE maps for reading; where dirty bits are kept in software a write would fault. */
@@ -91,6 +91,17 @@ int segment_attach(int fd, size_t size, bool writable, struct segment *segment)
         madvise(base, size, MADV_POPULATE_WRITE);
     *segment = (struct segment){.base = base, .size = size, .fd = -1};
     return 0;
+}
+
+int segment_attach(int fd, size_t size, bool writable, struct segment *segment)
+{
+    return attach(fd, size, writable, MAP_SHARED, segment);
+}
+
+/* Before Linux 6.7 the seal refuses any shared mapping. Unwritten, a private one is the same. */
+int segment_attach_sealed(int fd, size_t size, struct segment *segment)
+{
+    return attach(fd, size, false, MAP_PRIVATE, segment);
 }
 
 int segment_create(size_t size, enum segment_kind kind, struct segment *segment)

@@ -22,6 +22,9 @@ int segment_create(size_t size, enum segment_kind kind, struct segment *segment)
 /* Maps the first `size` bytes of the other side's segment, faulted in. `fd` stays the caller's. */
 int segment_attach(int fd, size_t size, bool writable, struct segment *segment);
 
+/* The same, read-only, for a memfd that is sealed against writing. */
+int segment_attach_sealed(int fd, size_t size, struct segment *segment);
+
 /* A new descriptor through which the segment cannot be changed, or a negative errno value. */
 int segment_open_read_only(const struct segment *segment);
 

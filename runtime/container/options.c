@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define MOST_KEYS 64
+#define MOST_OPTIONS 64
 #define MOST_INSTANCES 1024
 #define MOST_DEVICES 64
 
@@ -36,7 +36,8 @@ const struct option_spec model_option_specs[] = {
                 true},
     [ON_SWAP] = {"on-swap", "keep|reset", "what a new generation does to states", false},
     [WORK_AHEAD] = {"work-ahead", "on|off", "start the next run in idle time (default: on)", false},
-    [PLANNER] = {"planner", "NAME", "arena layout: greedy, bump or disjoint", false},
+    [PLANNER] = {"planner", "NAME", "arena layout: refined (default), greedy, bump or disjoint",
+                 false},
     [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
     [INPUT_TYPE] = {"input-type", "TYPE", "of a LightGBM model: float64 or float32", false},
     {0},
@@ -59,8 +60,8 @@ static bool is_spelling_of(const char *text, const char *key)
 int option_find(const struct option_spec *specs, const char *key, size_t *index,
                 struct error *error)
 {
-    const char *keys[MOST_KEYS + 1] = {0};
-    for (size_t i = 0; specs[i].key && i < MOST_KEYS; i++) {
+    const char *keys[MOST_OPTIONS + 1] = {0};
+    for (size_t i = 0; specs[i].key && i < MOST_OPTIONS; i++) {
         keys[i] = specs[i].key;
         if (is_spelling_of(key, specs[i].key)) {
             *index = i;
@@ -107,7 +108,7 @@ static int check_value(size_t key, const char **value, struct error *error)
 {
     static const char *const backends[] = {"auto", "native", NULL};
     static const char *const on_swap[] = {"keep", "reset", NULL};
-    static const char *const planners[] = {"greedy", "bump", "disjoint", NULL};
+    static const char *const planners[] = {"refined", "greedy", "bump", "disjoint", NULL};
     static const char *const input_types[] = {"float64", "float32", NULL};
     int64_t number;
     int device;

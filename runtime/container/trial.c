@@ -210,6 +210,24 @@ static int move_outputs(struct trial *trial, struct tensor_list *outputs, struct
     return 0;
 }
 
+/* The least of three: the first is cold, and any can be preempted. */
+static int64_t time_runs(struct trial *trial)
+{
+    int64_t least = trial->run_ns;
+    for (int i = 0; i < 2 && least < SLOW_ENOUGH_TO_TIME_ONCE && run_to_end(trial) == 0; i++)
+        least = trial->run_ns < least ? trial->run_ns : least;
+    return least > 0 ? least : 1;
+}
+
+static int conclude(struct trial *trial, struct tensor_list *outputs, int64_t *run_ns,
+                    struct error *error)
+{
+    int status = check_state_shapes(trial, error);
+    if (status == 0 && run_ns)
+        *run_ns = time_runs(trial);
+    return status == 0 && outputs ? move_outputs(trial, outputs, error) : status;
+}
+
 int trial_run(struct generation *generation, struct pooled_instance *instance,
               const struct tensor_list *inputs, struct tensor_list *outputs, struct error *error)
 {
@@ -218,31 +236,14 @@ int trial_run(struct generation *generation, struct pooled_instance *instance,
     if (status == 0)
         status = run_with_room(&trial, error);
     if (status == 0)
-        status = check_state_shapes(&trial, error);
-    if (status == 0)
-        status = move_outputs(&trial, outputs, error);
+        status = conclude(&trial, outputs, NULL, error);
     trial_close(&trial);
     return status;
 }
 
-static int warm_and_time(struct trial *trial, struct generation *generation, struct error *error)
-{
-    int status = run_with_room(trial, error);
-    if (status == -EDOM || status == -EINVAL)
-        return 0;
-    if (status == 0)
-        status = check_state_shapes(trial, error);
-    if (status < 0)
-        return status;
-    /* The least of three: the first is cold, and any can be preempted. */
-    int64_t least = trial->run_ns;
-    for (int i = 0; i < 2 && least < SLOW_ENOUGH_TO_TIME_ONCE && run_to_end(trial) == 0; i++)
-        least = trial->run_ns < least ? trial->run_ns : least;
-    atomic_store(&generation->run_ns, least > 0 ? least : 1);
-    return 0;
-}
-
-int trial_warm(struct generation *generation, struct pooled_instance *instance, struct error *error)
+static int run_zeros(struct generation *generation, struct pooled_instance *instance,
+                     const ringside_shape *shapes, struct tensor_list *outputs, int64_t *run_ns,
+                     struct error *error)
 {
     const struct signature_side *visible = &generation->model->signature.inputs;
     struct tensor_list zeros = {0};
@@ -250,16 +251,33 @@ int trial_warm(struct generation *generation, struct pooled_instance *instance, 
     int status = 0;
     for (size_t i = 0; i < visible->count && status == 0; i++) {
         const ringside_tensor *input = &visible->tensors[i];
-        ringside_shape shape = smallest_shape(&input->shape);
+        ringside_shape shape = shapes ? shapes[i] : smallest_shape(&input->shape);
         status = tensor_list_add(&zeros, input->name, input->type, &shape, error) ? 0 : -ENOMEM;
     }
     if (status == 0)
         status = trial_open(&trial, generation, instance, &zeros, error);
-    if (status == 0)
-        status = warm_and_time(&trial, generation, error);
+    if (status == 0) {
+        status = run_with_room(&trial, error);
+        if (status == 0)
+            status = conclude(&trial, outputs, run_ns, error);
+        else if (status == -EDOM || status == -EINVAL)
+            status = 0;
+    }
     trial_close(&trial);
     tensor_list_free(&zeros);
     return status;
+}
+
+int trial_warm(struct generation *generation, struct pooled_instance *instance, int64_t *run_ns,
+               struct error *error)
+{
+    return run_zeros(generation, instance, NULL, NULL, run_ns, error);
+}
+
+int trial_size(struct generation *generation, const ringside_shape *shapes,
+               struct tensor_list *outputs, int64_t *run_ns, struct error *error)
+{
+    return run_zeros(generation, NULL, shapes, outputs, run_ns, error);
 }
 
 static double tolerance_for(const struct named_tensor *expected, ringside_type type, size_t count)

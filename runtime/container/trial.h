@@ -12,10 +12,15 @@
 int trial_run(struct generation *generation, struct pooled_instance *instance,
               const struct tensor_list *inputs, struct tensor_list *outputs, struct error *error);
 
-/* Runs on zeros at the smallest shapes and notes the time. A model is free to refuse such an
- * input, so this fails only for what no input would cure, such as a state that changes shape. */
-int trial_warm(struct generation *generation, struct pooled_instance *instance,
+/* Runs on zeros at the smallest shapes, and times that if `run_ns` is not NULL. A model is free to
+ * refuse such an input, which leaves the results alone; this fails only for what no input would
+ * cure, such as a state that changes shape. */
+int trial_warm(struct generation *generation, struct pooled_instance *instance, int64_t *run_ns,
                struct error *error);
+
+/* The same at one shape for each input that a client sends, appending the program's outputs. */
+int trial_size(struct generation *generation, const ringside_shape *shapes,
+               struct tensor_list *outputs, int64_t *run_ns, struct error *error);
 
 /* Fails with -EDOM and the worst element unless the inputs give the outputs, to within 1e-4 of each
  * output's scale. It converts the inputs to the model's types. */

@@ -1,0 +1,269 @@
+#include "container/container.h"
+
+#include "base/references.h"
+#include "container/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* An asynchronous device is busier with several runs queued. */
+#define ASYNCHRONOUS_INSTANCES_PER_SEAT 4
+
+int container_create(const struct compiled_model *model, struct seat seat,
+                     struct reclaimer *reclaimer, struct container **result, struct error *error)
+{
+    struct container *container = aligned_alloc(_Alignof(struct container), sizeof *container);
+    if (!container)
+        return fail_memory(error);
+    *container = (struct container){.references = 1,
+                                    .reclaimer = reclaimer,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .seat_count = 1,
+                                    .seats = {seat}};
+    int status = signature_create(model->program, &model->options, &container->signature, error);
+    if (status < 0)
+        free(container);
+    else
+        *result = container;
+    return status;
+}
+
+struct container *container_retain(struct container *container)
+{
+    reference_add(&container->references);
+    return container;
+}
+
+void container_release(struct container *container)
+{
+    if (!container || !reference_drop(&container->references))
+        return;
+    signature_destroy(&container->signature);
+    free(container);
+}
+
+/* Only the changing thread replaces it, so that thread needs no pin. */
+static struct publication *current_publication(struct container *container)
+{
+    return (struct publication *)atomic_load(&container->published);
+}
+
+void publication_discard(struct publication *publication)
+{
+    if (!publication)
+        return;
+    instance_pool_release(publication->instances);
+    generation_release(publication->generation);
+    free(publication);
+}
+
+static void release_publication(struct reclaimable *reclaimable)
+{
+    publication_discard((struct publication *)reclaimable);
+}
+
+static size_t instances_wanted(const struct compiled_model *model, size_t seat_count)
+{
+    size_t per_seat = model->backend->poll ? ASYNCHRONOUS_INSTANCES_PER_SEAT : 1;
+    return (size_t)model_option_number(&model->options, "instances",
+                                       (int64_t)(per_seat * seat_count));
+}
+
+static int create_instances(const struct container *container, struct publication *publication,
+                            struct error *error)
+{
+    struct compiled_model *model = publication->generation->model;
+    int nodes[MOST_SEATS];
+    for (size_t i = 0; i < publication->seat_count; i++)
+        nodes[i] = container->seats[i].node;
+    size_t count = instances_wanted(model, publication->seat_count);
+    int status = instance_pool_create(model, count, nodes, publication->seat_count,
+                                      &publication->instances, error);
+    for (size_t i = 0; i < count && status == 0; i++)
+        status =
+            trial_warm(publication->generation, &publication->instances->items[i], NULL, error);
+    return status;
+}
+
+static int publication_create(struct container *container, struct generation *generation,
+                              size_t seat_count, bool new_plan, struct publication **result,
+                              struct error *error)
+{
+    const struct publication *current = current_publication(container);
+    const struct compiled_model *model = generation->model;
+    struct publication *publication = calloc(1, sizeof *publication + seat_count * sizeof(void *));
+    if (!publication)
+        return fail_memory(error);
+    int64_t run_ns = atomic_load(&generation->run_ns);
+    *publication = (struct publication){
+        .reclaimable.release = release_publication,
+        .serial = ++container->serials,
+        .number = generation->number,
+        .resets = current ? current->resets : 0,
+        .run_ns = run_ns && !model->program->run_time_varies ? run_ns : UNKNOWN_RUN_TIME,
+        .backend = model->backend,
+        .program = model->program,
+        .generation = generation_retain(generation),
+        .seat_count = seat_count,
+    };
+    int status = 0;
+    for (size_t i = 0; i < seat_count && status == 0; i++)
+        status = generation_replica(generation, container->seats[i].node, &publication->replicas[i],
+                                    error);
+    if (current && !new_plan && current->instances->model == model &&
+        current->instances->count == instances_wanted(model, seat_count))
+        publication->instances = instance_pool_retain(current->instances);
+    else if (status == 0)
+        status = create_instances(container, publication, error);
+    if (status < 0)
+        publication_discard(publication);
+    else
+        *result = publication;
+    return status;
+}
+
+static int make_new_plan(const struct compiled_model *model, bool *changed, struct error *error)
+{
+    *changed = false;
+    return model->backend->replan ? model->backend->replan(model->program, changed, error) : 0;
+}
+
+int container_prepare(struct container *container, struct generation *generation, bool reset_state,
+                      struct publication **publication, struct error *error)
+{
+    int64_t run_ns = atomic_load(&generation->run_ns);
+    int status = run_ns ? 0 : trial_warm(generation, NULL, &run_ns, error);
+    atomic_store(&generation->run_ns, run_ns);
+    bool new_plan = false;
+    if (status == 0)
+        status = make_new_plan(generation->model, &new_plan, error);
+    if (status == 0)
+        status = publication_create(container, generation, container->seat_count, new_plan,
+                                    publication, error);
+    if (status == 0)
+        (*publication)->resets += reset_state;
+    return status;
+}
+
+/* With the lock. */
+static void publish(struct container *container, struct publication *publication)
+{
+    struct publication *old = current_publication(container);
+    container->instance_count = publication ? publication->instances->count : 0;
+    atomic_store(&container->published, publication ? &publication->reclaimable : NULL);
+    if (old) {
+        atomic_store_explicit(&old->superseded, true, memory_order_relaxed);
+        reclaimer_retire(container->reclaimer, &old->reclaimable);
+    }
+}
+
+static struct lineup lineup_retain(const struct lineup *lineup)
+{
+    return (struct lineup){generation_retain(lineup->active), generation_retain(lineup->staged),
+                           generation_retain(lineup->previous)};
+}
+
+void lineup_release(struct lineup *lineup)
+{
+    generation_release(lineup->active);
+    generation_release(lineup->staged);
+    generation_release(lineup->previous);
+    *lineup = (struct lineup){0};
+}
+
+void container_commit(struct container *container, const struct lineup *lineup,
+                      struct publication *publication)
+{
+    struct lineup next = lineup_retain(lineup);
+    pthread_mutex_lock(&container->lock);
+    struct lineup old = container->lineup;
+    container->lineup = next;
+    if (next.active) {
+        size_t place = next.active->number % REMEMBERED_DIGESTS;
+        container->digests[place].number = next.active->number;
+        container->digests[place].digest = next.active->digest;
+    }
+    if (publication || !next.active)
+        publish(container, publication);
+    pthread_mutex_unlock(&container->lock);
+    lineup_release(&old);
+}
+
+static int republish(struct container *container, size_t seat_count, bool new_plan,
+                     struct error *error)
+{
+    struct publication *publication;
+    int status = publication_create(container, container->lineup.active, seat_count, new_plan,
+                                    &publication, error);
+    if (status < 0)
+        return status;
+    pthread_mutex_lock(&container->lock);
+    container->seat_count = seat_count;
+    publish(container, publication);
+    pthread_mutex_unlock(&container->lock);
+    return 0;
+}
+
+int container_add_seat(struct container *container, struct seat seat, struct error *error)
+{
+    size_t index;
+    if (container_find_seat(container, seat.stream, &index))
+        return 0;
+    container->seats[container->seat_count] = seat; /* readers stop short of it so far */
+    return republish(container, container->seat_count + 1, false, error);
+}
+
+int container_replan(struct container *container, struct error *error)
+{
+    bool changed;
+    int status = make_new_plan(container->lineup.active->model, &changed, error);
+    return status == 0 && changed ? republish(container, container->seat_count, true, error)
+                                  : status;
+}
+
+struct lineup container_lineup(struct container *container)
+{
+    pthread_mutex_lock(&container->lock);
+    struct lineup copy = lineup_retain(&container->lineup);
+    pthread_mutex_unlock(&container->lock);
+    return copy;
+}
+
+bool container_find_seat(struct container *container, size_t stream, size_t *seat)
+{
+    pthread_mutex_lock(&container->lock);
+    size_t index = 0;
+    while (index < container->seat_count && container->seats[index].stream != stream)
+        index++;
+    bool found = index < container->seat_count;
+    pthread_mutex_unlock(&container->lock);
+    *seat = index;
+    return found;
+}
+
+size_t container_instance_count(struct container *container)
+{
+    pthread_mutex_lock(&container->lock);
+    size_t count = container->instance_count;
+    pthread_mutex_unlock(&container->lock);
+    return count;
+}
+
+bool container_find_digest(struct container *container, uint64_t number, struct digest *digest)
+{
+    pthread_mutex_lock(&container->lock);
+    const struct lineup *lineup = &container->lineup;
+    const struct digest *found = NULL;
+    if (number && container->digests[number % REMEMBERED_DIGESTS].number == number)
+        found = &container->digests[number % REMEMBERED_DIGESTS].digest;
+    else if (lineup->active && number == 0)
+        found = &lineup->active->digest;
+    else if (lineup->staged && number == lineup->staged->number)
+        found = &lineup->staged->digest;
+    else if (lineup->previous && number == lineup->previous->number)
+        found = &lineup->previous->digest;
+    if (found)
+        *digest = *found;
+    pthread_mutex_unlock(&container->lock);
+    return found != NULL;
+}

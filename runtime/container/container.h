@@ -1,0 +1,99 @@
+/* A loaded model: its active, staged and previous generations, and the pointer that workers follow.
+ *
+ * One thread at a time changes a container; the service sees to that. A change first prepares all
+ * that can fail, and then commits. Other threads read through the calls marked "any thread". */
+#pragma once
+
+#include "base/reclaim.h"
+#include "container/generation.h"
+#include "container/instances.h"
+
+#define MOST_SEATS MOST_PINS
+#define REMEMBERED_DIGESTS 256
+
+/* For a run whose time is not known beforehand. */
+#define UNKNOWN_RUN_TIME INT64_C(1000000)
+
+/* Everything that a worker needs for a run, published by one pointer store. */
+struct publication {
+    struct reclaimable reclaimable;
+    atomic_bool superseded;
+    uint64_t serial; /* unique in the container, also where the number returns in a rollback */
+    uint64_t number;
+    uint64_t resets; /* how many changes so far have reset the channels' states */
+    int64_t run_ns;
+    const struct backend *backend;
+    const struct program *program;
+    struct generation *generation;
+    struct instance_pool *instances;
+    size_t seat_count;
+    const struct replica *replicas[]; /* for each seat */
+};
+
+/* Each can be NULL. */
+struct lineup {
+    struct generation *active;
+    struct generation *staged;
+    struct generation *previous;
+};
+
+/* A stream that runs the model has a seat: an instance and weights on its NUMA node. */
+struct seat {
+    size_t stream;
+    int node;
+};
+
+struct container {
+    _Alignas(128) _Atomic(struct reclaimable *) published; /* NULL once it is unloaded */
+    struct signature signature;
+
+    _Alignas(128) atomic_uint references;
+    struct reclaimer *reclaimer;
+    uint64_t serials;
+
+    pthread_mutex_t lock; /* the changing thread writes the rest under it; workers never take it */
+    struct lineup lineup;
+    size_t instance_count;
+    size_t seat_count;
+    struct seat seats[MOST_SEATS];
+    struct {
+        uint64_t number;
+        struct digest digest;
+    } digests[REMEMBERED_DIGESTS];
+};
+
+/* Empty, with the signature of `model` and one seat. */
+int container_create(const struct compiled_model *model, struct seat seat,
+                     struct reclaimer *reclaimer, struct container **container,
+                     struct error *error);
+
+/* Any thread. Unload it before the last release. */
+struct container *container_retain(struct container *container);
+void container_release(struct container *container);
+
+/* Folds and warms a generation and gives it instances, without publishing it. */
+int container_prepare(struct container *container, struct generation *generation, bool reset_state,
+                      struct publication **publication, struct error *error);
+
+/* For a publication that will not be committed. NULL is allowed. */
+void publication_discard(struct publication *publication);
+
+/* Takes over `publication`, which is NULL if the active generation stays or there will be none, and
+ * takes references of its own to the lineup. */
+void container_commit(struct container *container, const struct lineup *lineup,
+                      struct publication *publication);
+
+/* Does nothing if the stream has a seat. */
+int container_add_seat(struct container *container, struct seat seat, struct error *error);
+
+/* Replaces the instances if the backend has a better plan. */
+int container_replan(struct container *container, struct error *error);
+
+/* Any thread. Release the copy with lineup_release(). */
+struct lineup container_lineup(struct container *container);
+void lineup_release(struct lineup *lineup);
+
+/* Any thread. */
+bool container_find_seat(struct container *container, size_t stream, size_t *seat);
+size_t container_instance_count(struct container *container);
+bool container_find_digest(struct container *container, uint64_t number, struct digest *digest);

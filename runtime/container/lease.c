@@ -1,0 +1,74 @@
+#include "container/lease.h"
+
+#include "base/checked.h"
+
+#define WARM_SLICE_BYTES ((size_t)16 << 10)
+
+/* Past any core's own cache, reading on would only push out what came before. */
+#define MOST_WARMED_BYTES ((size_t)2 << 20)
+
+void lease_end(struct lease *lease)
+{
+    if (!lease->publication)
+        return;
+    if (lease->instance)
+        instance_set_state(lease->instance, INSTANCE_FREE);
+    instance_withdraw_claim(lease->publication->instances, lease);
+    lease->instance = NULL;
+    lease->publication = NULL;
+    unpin(lease->pin);
+}
+
+int lease_renew(struct lease *lease, struct container *container, size_t seat)
+{
+    /* A worker that is waiting keeps its pin, and with it its claim on the next free instance. */
+    if (lease->instance || (void *)lease->publication != atomic_load(&container->published))
+        lease_end(lease);
+    if (!lease->publication)
+        lease->publication = (struct publication *)pin_current(lease->pin, &container->published);
+    if (!lease->publication)
+        return -ENOENT;
+    lease->replica = lease->publication->replicas[seat];
+    lease->instance = instance_take(lease->publication->instances, seat, lease);
+    return lease->instance ? 0 : -EAGAIN;
+}
+
+struct pending_run lease_leave_pending(struct lease *lease)
+{
+    struct pending_run run = {lease->publication, lease->instance};
+    hold_add(&run.publication->reclaimable);
+    instance_set_state(run.instance, INSTANCE_PENDING);
+    lease->instance = NULL;
+    return run;
+}
+
+void pending_run_reclaim(struct pending_run *run)
+{
+    instance_set_state(run->instance, INSTANCE_FREE);
+    hold_drop(&run->publication->reclaimable);
+    *run = (struct pending_run){0};
+}
+
+bool lease_warm(const struct lease *lease, struct warming *warming)
+{
+    const struct program *program = lease->publication->program;
+    if (warming->number != lease->publication->number)
+        *warming = (struct warming){.number = lease->publication->number};
+    size_t slice_end = warming->bytes + WARM_SLICE_BYTES;
+    if (warming->constant == program->constant_count || slice_end > MOST_WARMED_BYTES)
+        return false;
+    for (; warming->constant < program->constant_count; warming->constant++) {
+        const struct constant *constant = &program->constants[warming->constant];
+        /* Loads, because a prefetch can be dropped when it misses the TLB. */
+        const volatile char *values = lease->replica->constants[warming->constant];
+        size_t bytes = constant->read_by_runs ? constant->tensor.bytes : 0;
+        for (; warming->offset < bytes; warming->offset += TENSOR_ALIGNMENT) {
+            if (warming->bytes == slice_end)
+                return true;
+            (void)values[warming->offset];
+            warming->bytes += TENSOR_ALIGNMENT;
+        }
+        warming->offset = 0;
+    }
+    return true;
+}
