@@ -5,10 +5,6 @@ runtime_sources += files(
   'npy.c',
   'npz.c',
   'safetensors.c',
-  '../base/convert.c',
-  '../sched/topology.c',
-  '../service/config.c',
-  '../service/settings.c',
 )
 
 subdir('lightgbm')

@@ -1,0 +1,16 @@
+/* A POSIX segment cannot be sealed, so its client can truncate it and the runtime's next touch is a
+ * SIGBUS. The guard maps zero pages over such a ring, marks it and rings `alarm`, an eventfd. Any
+ * other SIGBUS goes to whoever handled it before. */
+#pragma once
+
+#include "base/error.h"
+#include "shm/segment.h"
+
+struct guarded_ring;
+
+void guard_install(int alarm);
+
+/* These are for any thread. Forget a ring before unmapping it; NULL is allowed. */
+int guard_watch(const struct segment *ring, struct guarded_ring **guarded, struct error *error);
+void guard_forget(struct guarded_ring *guarded);
+bool guard_was_tripped(const struct guarded_ring *guarded);

@@ -1,0 +1,297 @@
+#include "sched/request.h"
+
+#include "shm/clock.h"
+#include "shm/tensor.h"
+
+#include <ringside/client.h>
+#include <string.h>
+
+#define KNOWN_FLAGS (REQUEST_SHARES_CPU | REQUEST_COMMANDS)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+static struct request_header *request_at(const struct channel *channel, size_t index)
+{
+    return (struct request_header *)ring_slot(channel->header, &channel->layout, index);
+}
+
+static void take_in_order(struct channel *channel, struct flight *flight)
+{
+    flight->slot = (char *)channel->watched;
+    flight->sequence = channel->awaited++;
+}
+
+static void move_to_next_slot(struct channel *channel)
+{
+    if (++channel->next_slot == channel->layout.slot_count)
+        channel->next_slot = 0;
+    channel->watched = &request_at(channel, channel->next_slot)->sequence;
+}
+
+/* Only numbers up to `newest` count: all of those are visible, so none is passed over. */
+static bool take_oldest(struct channel *channel, struct flight *flight)
+{
+    uint64_t newest = atomic_load_explicit(&channel->header->newest, memory_order_acquire);
+    struct request_header *oldest = NULL;
+    uint64_t least = SEQUENCE_TAKEN;
+    for (size_t i = 0; i < channel->layout.slot_count; i++) {
+        struct request_header *request = request_at(channel, i);
+        uint64_t sequence = atomic_load_explicit(&request->sequence, memory_order_relaxed);
+        if (sequence != 0 && sequence <= newest && sequence < least) {
+            least = sequence;
+            oldest = request;
+        }
+    }
+    if (!oldest)
+        channel->awaited = newest;
+    if (!oldest ||
+        !atomic_compare_exchange_strong(&oldest->sequence, &least, least | SEQUENCE_TAKEN))
+        return false;
+    flight->slot = (char *)oldest;
+    flight->sequence = least;
+    return true;
+}
+
+/* Whether a newer request has the same key, with no command between them. */
+static bool is_superseded(const struct channel *channel, const struct flight *flight)
+{
+    uint64_t same_key = SEQUENCE_TAKEN;
+    uint64_t command = SEQUENCE_TAKEN;
+    for (size_t i = 0; i < channel->layout.slot_count; i++) {
+        struct request_header *request = request_at(channel, i);
+        uint64_t sequence = atomic_load_explicit(&request->sequence, memory_order_acquire);
+        if (sequence <= flight->sequence)
+            continue;
+        if (atomic_load_explicit(&request->flags, memory_order_relaxed) & REQUEST_COMMANDS)
+            command = sequence < command ? sequence : command;
+        else if (atomic_load_explicit(&request->key, memory_order_relaxed) == flight->key)
+            same_key = sequence < same_key ? sequence : same_key;
+    }
+    return same_key < command;
+}
+
+static void point_at_slot(const struct channel_side *side, char *slot, struct run_tensor *tensors)
+{
+    for (size_t i = 0; i < side->count; i++)
+        tensors[side->ports[i].program_index].data = slot + side->ports[i].ring.offset;
+}
+
+static int read_input_shapes(const struct channel *channel, struct flight *flight)
+{
+    for (size_t i = 0; i < channel->inputs.count; i++) {
+        const struct channel_port *port = &channel->inputs.ports[i];
+        if (!port->ring.shape_offset)
+            continue;
+        ringside_shape *shape = &flight->run.inputs[port->program_index].shape;
+        memcpy(shape, flight->slot + port->ring.shape_offset, sizeof *shape);
+        atomic_signal_fence(memory_order_seq_cst); /* check the copy, never the ring again */
+        if (shape_is_dynamic(shape) || !shape_matches(&port->tensor->shape, shape))
+            return fail(&flight->error, -EINVAL, "input \"%s\" is %s in the model, not %s",
+                        port->tensor->name, shape_text(&port->tensor->shape).text,
+                        shape_text(shape).text);
+        if (!shape_within(shape, &port->largest))
+            return fail(&flight->error, -EMSGSIZE,
+                        "input \"%s\" of %s is larger than the %s declared at open",
+                        port->tensor->name, shape_text(shape).text,
+                        shape_text(&port->largest).text);
+    }
+    return 0;
+}
+
+static void forget_output_shapes(const struct channel *channel, struct flight *flight)
+{
+    for (size_t i = 0; i < channel->outputs.count; i++)
+        if (channel->outputs.ports[i].ring.shape_offset)
+            flight->run.outputs[channel->outputs.ports[i].program_index].shape.rank =
+                RINGSIDE_DYNAMIC;
+}
+
+static void write_output_shapes(const struct channel *channel, const struct flight *flight)
+{
+    for (size_t i = 0; i < channel->outputs.count; i++) {
+        const struct channel_port *port = &channel->outputs.ports[i];
+        const ringside_shape *shape = &flight->run.outputs[port->program_index].shape;
+        if (!port->ring.shape_offset)
+            continue;
+        /* Field by field: the rest could be left over from another client's run. */
+        ringside_shape *shared = (ringside_shape *)(flight->slot + port->ring.shape_offset);
+        shared->rank = shape->rank;
+        for (int axis = 0; axis < RINGSIDE_MAX_RANK; axis++)
+            shared->dims[axis] = axis < shape->rank ? shape->dims[axis] : 0;
+    }
+}
+
+static int obey(struct channel *channel, struct lease *lease, struct flight *flight,
+                uint32_t command)
+{
+    char *record = (char *)channel->header + channel->layout.record_offset;
+    bool all_keys = flight->key == RINGSIDE_ALL_KEYS && command == REQUEST_RESET_STATE;
+    if (!channel->state || (flight->key >= channel->keys && !all_keys))
+        return fail(&flight->error, -EINVAL, "there is no state with key %u", flight->key);
+    switch (command) {
+    case REQUEST_RESET_STATE:
+        keyed_state_reset(channel->state, lease, flight->key);
+        return 0;
+    case REQUEST_READ_STATE:
+        return keyed_state_read(channel->state, lease, flight->key, record, &flight->error);
+    case REQUEST_WRITE_STATE:
+        return keyed_state_write(channel->state, lease, flight->key, record, &flight->error);
+    case REQUEST_CHECK_STATE:
+        return key_stage_record(&channel->state->store, flight->key, record, &flight->error);
+    default:
+        return fail(&flight->error, -EINVAL, "the request holds more than one command");
+    }
+}
+
+static int commit(struct channel *channel, struct flight *flight, int status)
+{
+    if (status == 0 && channel->state)
+        return keyed_state_commit(channel->state, flight->key, &flight->run);
+    return status;
+}
+
+static int run_model(struct channel *channel, struct lease *lease, struct flight *flight)
+{
+    struct run *run = &flight->run;
+    point_at_slot(&channel->inputs, flight->slot, run->inputs);
+    point_at_slot(&channel->outputs, flight->slot, run->outputs);
+    int status = 0;
+    if (flight->deadline && clock_now() > flight->deadline) {
+        status = channel->state ? keyed_state_skip(channel->state, lease, flight->key, run) : 0;
+        return status < 0 ? status : -ETIME;
+    }
+    if (channel->inputs.is_dynamic)
+        status = read_input_shapes(channel, flight);
+    if (status == 0 && channel->state)
+        status = keyed_state_begin(channel->state, lease, flight->key, run);
+    if (status == 0)
+        status = lease->publication->backend->run(lease->replica->executable,
+                                                  lease->instance->instance, run);
+    return commit(channel, flight, status);
+}
+
+static int start(struct channel *channel, struct lease *lease, struct flight *flight,
+                 uint32_t flags)
+{
+    if (unlikely(flags & ~KNOWN_FLAGS))
+        return fail(&flight->error, -EINVAL, "the request has unknown flags %#x",
+                    flags & ~KNOWN_FLAGS);
+    if (unlikely(flags & REQUEST_COMMANDS))
+        return obey(channel, lease, flight, flags & REQUEST_COMMANDS);
+    if (unlikely(flight->key >= channel->keys))
+        return fail(&flight->error, -EINVAL, "key %u is out of range; the channel has %u",
+                    flight->key, channel->keys);
+    if (channel->latest_only && is_superseded(channel, flight))
+        return -ECANCELED;
+    return run_model(channel, lease, flight);
+}
+
+__attribute__((cold)) static int refuse(struct flight *flight, int refusal)
+{
+    if (refusal == -ENOENT)
+        return fail(&flight->error, refusal, "the request was not run: its model was unloaded");
+    return fail(&flight->error, refusal, "the request was not run: its stream stopped");
+}
+
+static void answer(const struct channel *channel, const struct flight *flight)
+{
+    const struct ring_layout *layout = &channel->layout;
+    if (channel->outputs.is_dynamic)
+        write_output_shapes(channel, flight);
+    if (unlikely(flight->status < 0) && flight->status != -ETIME && flight->status != -ECANCELED)
+        *stpncpy(flight->slot + layout->error_offset, flight->error.message, RING_ERROR_BYTES - 1) =
+            '\0';
+    bool is_late = flight->status == 0 && flight->deadline && clock_now() > flight->deadline;
+    bool has_step = channel->state && flight->key < channel->keys;
+    uint64_t step = has_step ? keyed_state_step(channel->state, flight->key) : 0;
+
+    /* Back to back, so that the polling client cannot pull the line away between them. */
+    struct response_header *response = (void *)(flight->slot + layout->response_offset);
+    response->generation = flight->generation;
+    response->step = step;
+    response->status = flight->status;
+    response->flags = is_late ? RESPONSE_LATE : 0;
+    atomic_store_explicit(&response->sequence, flight->sequence, memory_order_release);
+}
+
+static struct flight *flight_at(const struct channel *channel, size_t position)
+{
+    size_t index = channel->first_flight + position;
+    return &channel->flights[index < channel->flight_capacity ? index
+                                                              : index - channel->flight_capacity];
+}
+
+enum serving channel_serve(struct channel *channel, struct lease *lease, int refusal)
+{
+    if (unlikely(channel->flight_count == channel->flight_capacity))
+        return BLOCKED;
+    int status = refusal ? refusal : lease_take(lease, channel->container, channel->seat);
+    if (unlikely(status == -EAGAIN))
+        return BLOCKED;
+    struct flight *flight = flight_at(channel, channel->flight_count);
+    if (!channel->latest_only)
+        take_in_order(channel, flight);
+    else if (!take_oldest(channel, flight))
+        return VANISHED;
+
+    struct request_header *request = (struct request_header *)flight->slot;
+    uint32_t flags = atomic_load_explicit(&request->flags, memory_order_relaxed);
+    if (!channel->latest_only && !(flags & REQUEST_COMMANDS))
+        move_to_next_slot(channel);
+    flight->deadline = atomic_load_explicit(&request->deadline, memory_order_relaxed);
+    flight->key = atomic_load_explicit(&request->key, memory_order_relaxed);
+    flight->generation = status == 0 ? lease->publication->number : 0;
+    channel->shares_cpu = flags & REQUEST_SHARES_CPU;
+    if (channel->outputs.is_dynamic)
+        forget_output_shapes(channel, flight);
+    flight->status = status == 0 ? start(channel, lease, flight, flags) : refuse(flight, status);
+
+    if (unlikely(flight->status == RUN_PENDING)) {
+        flight->pending = lease_leave_pending(lease);
+        flight->notified = false;
+    }
+    if (unlikely(flight->status == RUN_PENDING || channel->flight_count > 0))
+        channel->flight_count++;
+    else
+        answer(channel, flight);
+    if (status == 0) {
+        int64_t run_ns = lease->publication->run_ns;
+        channel->run_ns = run_ns > channel->largest_run_ns ? run_ns : channel->largest_run_ns;
+    }
+    return SERVED;
+}
+
+static void poll_device(struct channel *channel, struct flight *flight)
+{
+    struct pending_run *pending = &flight->pending;
+    int status = pending->publication->backend->poll(pending->instance->instance, &flight->run);
+    if (status == RUN_PENDING)
+        return;
+    flight->status = commit(channel, flight, status);
+    pending_run_reclaim(pending);
+}
+
+bool channel_reap(struct channel *channel)
+{
+    /* Any instance that is done goes back now, though its answer waits for the earlier ones. */
+    for (size_t i = 0; i < channel->flight_count; i++)
+        if (flight_at(channel, i)->status == RUN_PENDING)
+            poll_device(channel, flight_at(channel, i));
+    size_t before = channel->flight_count;
+    while (channel->flight_count && flight_at(channel, 0)->status != RUN_PENDING) {
+        answer(channel, flight_at(channel, 0));
+        channel->first_flight = (size_t)(flight_at(channel, 1) - channel->flights);
+        channel->flight_count--;
+    }
+    return channel->flight_count < before;
+}
+
+void channel_notify(struct channel *channel, int eventfd)
+{
+    for (size_t i = 0; i < channel->flight_count; i++) {
+        struct flight *flight = flight_at(channel, i);
+        if (flight->status == RUN_PENDING && !flight->notified)
+            flight->pending.publication->backend->notify(flight->pending.instance->instance,
+                                                         eventfd);
+        flight->notified = true;
+    }
+}

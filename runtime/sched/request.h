@@ -1,0 +1,26 @@
+/* A worker taking a channel's requests and answering them. */
+#pragma once
+
+#include "sched/channel.h"
+
+static inline bool channel_has_request(const struct channel *channel)
+{
+    /* Released by the client's submit. */
+    uint64_t seen = atomic_load_explicit(channel->watched, memory_order_acquire);
+    return (seen == channel->awaited) != channel->latest_only;
+}
+
+enum serving {
+    SERVED,  /* answered, or left pending on a device */
+    BLOCKED, /* no instance is free, or earlier runs have to finish first */
+    VANISHED /* the client took it back */
+};
+
+/* Starts the request that channel_has_request() saw. If `refusal` is not 0, that is its answer. */
+enum serving channel_serve(struct channel *channel, struct lease *lease, int refusal);
+
+/* Answers the pending runs that are over, in order. Whether there was one. */
+bool channel_reap(struct channel *channel);
+
+/* Has the device ring `eventfd` as each pending run ends. */
+void channel_notify(struct channel *channel, int eventfd);

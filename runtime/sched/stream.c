@@ -1,0 +1,178 @@
+/* Starting and ending a stream's thread, and the letters that it gets. */
+#include "sched/stream.h"
+
+#include "base/fpmode.h"
+#include "sched/turns.h"
+#include "sched/worker.h"
+#include "shm/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#define STACK_BYTES ((size_t)2 << 20)
+#define FAULTED_STACK_BYTES ((size_t)128 << 10)
+#define THREAD_NAME_BYTES 16
+
+static int take_place(const struct stream_config *config, struct error *error)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(config->cpu, &cpus);
+    if (sched_setaffinity(0, sizeof cpus, &cpus) < 0) {
+        int status = system_error();
+        return fail_system(error, status, "cannot run on CPU %d", config->cpu);
+    }
+    struct sched_param priority = {.sched_priority = config->fifo};
+    if (config->fifo && sched_setscheduler(0, SCHED_FIFO, &priority) < 0)
+        return fail(error, -EPERM,
+                    "SCHED_FIFO priority %d is not allowed; give the runtime CAP_SYS_NICE, or an "
+                    "rtprio limit of at least %d (LimitRTPRIO= under systemd)",
+                    config->fifo, config->fifo);
+    if (config->background && sched_setscheduler(0, SCHED_IDLE, &priority) < 0) {
+        int status = system_error();
+        return fail_system(error, status, "cannot use SCHED_IDLE");
+    }
+    return 0;
+}
+
+__attribute__((noinline)) static void fault_in_stack(void)
+{
+    char stack[FAULTED_STACK_BYTES];
+    explicit_bzero(stack, sizeof stack);
+}
+
+static int set_up(struct stream *stream, struct error *error)
+{
+    char name[THREAD_NAME_BYTES];
+    snprintf(name, sizeof name, "rs-%.12s", stream->config.name);
+    pthread_setname_np(pthread_self(), name);
+    int status = take_place(&stream->config, error);
+    if (status < 0)
+        return status;
+    prctl(PR_SET_TIMERSLACK, 1);
+    fp_mode_flush_denormals();
+    fault_in_stack();
+    status = io_open(&stream->loop, IO_RESIDENT);
+    return status < 0 ? fail_system(error, status, "cannot set up its waits") : 0;
+}
+
+static void *run_thread(void *argument)
+{
+    struct stream *stream = argument;
+    int status = stream->start_status = set_up(stream, stream->start_error);
+    sem_post(&stream->started);
+    if (status == 0)
+        worker_run(stream);
+    return NULL;
+}
+
+static void on_stop(struct letter *letter)
+{
+    struct stream *stream = OWNER_OF(letter, struct stream, stop);
+    stream->stopping = true;
+    struct channel *channel;
+    TAILQ_FOREACH (channel, &stream->members, member)
+        channel->drain_allowance = channel->layout.slot_count;
+}
+
+static void on_quit(struct letter *letter)
+{
+    OWNER_OF(letter, struct stream, quit)->quitting = true;
+}
+
+static void on_nudge(struct letter *letter)
+{
+    struct stream *stream = OWNER_OF(letter, struct stream, nudge);
+    atomic_store(&stream->nudge_posted, false);
+    turns_add_chores(stream);
+}
+
+static int start_thread(struct stream *stream, struct error *error)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int status = -pthread_create(&stream->thread, &attributes, run_thread, stream);
+    pthread_attr_destroy(&attributes);
+    if (status < 0)
+        return fail_system(error, status, "cannot start its thread");
+    while (sem_wait(&stream->started) < 0)
+        continue;
+    if (stream->start_status < 0)
+        pthread_join(stream->thread, NULL);
+    return stream->start_status;
+}
+
+int stream_start(const struct stream_config *config, struct stream **result, struct error *error)
+{
+    struct stream *stream = aligned_alloc(_Alignof(struct stream), sizeof *stream);
+    if (!stream)
+        return fail_memory(error);
+    *stream = (struct stream){.config = *config,
+                              .start_error = error,
+                              .mailbox.loop = &stream->loop,
+                              .stop.deliver = on_stop,
+                              .quit.deliver = on_quit,
+                              .nudge.deliver = on_nudge,
+                              .lease.pin = config->pin};
+    turns_init(stream);
+    sem_init(&stream->started, 0, 0);
+    int status = start_thread(stream, error);
+    if (status < 0)
+        free(stream);
+    else
+        *result = stream;
+    return status;
+}
+
+static void on_attach(struct letter *letter)
+{
+    struct channel *channel = OWNER_OF(letter, struct channel, attach);
+    turns_add(channel->stream, channel);
+}
+
+static void on_detach(struct letter *letter)
+{
+    struct channel *channel = OWNER_OF(letter, struct channel, detach);
+    worker_close_channel(channel->stream, channel);
+}
+
+void stream_attach(struct stream *stream, struct channel *channel, struct io_loop *from)
+{
+    hold_add(&channel->reclaimable);
+    channel->stream = stream;
+    channel->attach.deliver = on_attach;
+    mailbox_post(&stream->mailbox, &channel->attach, from);
+}
+
+void stream_detach(struct stream *stream, struct channel *channel, struct io_loop *from)
+{
+    channel->detach.deliver = on_detach;
+    mailbox_post(&stream->mailbox, &channel->detach, from);
+}
+
+void stream_nudge(struct stream *stream, struct io_loop *from)
+{
+    if (!atomic_exchange(&stream->nudge_posted, true))
+        mailbox_post(&stream->mailbox, &stream->nudge, from);
+}
+
+void stream_stop(struct stream *stream, struct io_loop *from)
+{
+    mailbox_post(&stream->mailbox, &stream->stop, from);
+}
+
+bool stream_destroy(struct stream *stream, struct io_loop *from, int64_t deadline)
+{
+    mailbox_post(&stream->mailbox, &stream->quit, from);
+    while (pthread_tryjoin_np(stream->thread, NULL) != 0) {
+        if (clock_now() > deadline)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
+    }
+    io_close(&stream->loop);
+    free(stream);
+    return true;
+}

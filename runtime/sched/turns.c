@@ -1,0 +1,134 @@
+#include "sched/turns.h"
+
+void turns_init(struct stream *stream)
+{
+    for (size_t level = 0; level < PRIORITY_LEVELS; level++)
+        TAILQ_INIT(&stream->hot[level]);
+    TAILQ_INIT(&stream->cold);
+    TAILQ_INIT(&stream->members);
+    TAILQ_INIT(&stream->chores);
+    TAILQ_INIT(&stream->pending);
+}
+
+static unsigned level_bit(const struct channel *channel)
+{
+    return 1u << (channel->priority - RINGSIDE_MIN_PRIORITY);
+}
+
+static void leave_list(struct stream *stream, struct channel *channel)
+{
+    if (channel->is_hot) {
+        TAILQ_REMOVE(turns_hot_list(stream, channel), channel, turn);
+        if (TAILQ_EMPTY(turns_hot_list(stream, channel)))
+            stream->hot_levels &= ~level_bit(channel);
+        return;
+    }
+    if (stream->next_cold == channel)
+        stream->next_cold = TAILQ_NEXT(channel, turn);
+    TAILQ_REMOVE(&stream->cold, channel, turn);
+    stream->cold_count--;
+}
+
+static void join_cold(struct stream *stream, struct channel *channel)
+{
+    channel->is_hot = false;
+    TAILQ_INSERT_TAIL(&stream->cold, channel, turn);
+    stream->cold_count++;
+}
+
+void turns_make_hot(struct stream *stream, struct channel *channel)
+{
+    channel->was_active = true;
+    if (channel->is_hot)
+        return;
+    leave_list(stream, channel);
+    channel->is_hot = true;
+    /* First, since it has waited longest. It goes last once served, so it starves no one. */
+    TAILQ_INSERT_HEAD(turns_hot_list(stream, channel), channel, turn);
+    stream->hot_levels |= level_bit(channel);
+}
+
+static void on_doorbell(struct io_watch *watch)
+{
+    struct channel *channel = OWNER_OF(watch, struct channel, doorbell);
+    if (channel_has_request(channel))
+        turns_make_hot(channel->stream, channel);
+}
+
+void turns_add(struct stream *stream, struct channel *channel)
+{
+    channel->doorbell.events = POLLIN;
+    channel->doorbell.on_ready = on_doorbell;
+    TAILQ_INSERT_TAIL(&stream->members, channel, member);
+    join_cold(stream, channel);
+    /* With nothing else to look at, its first request may as well find it hot and warm. */
+    if (stream->hot_levels == 0)
+        turns_make_hot(stream, channel);
+    if (channel->is_hot || channel->state)
+        turns_add_chore(stream, channel);
+}
+
+void turns_remove(struct stream *stream, struct channel *channel)
+{
+    leave_list(stream, channel);
+    turns_remove_chore(stream, channel);
+    TAILQ_REMOVE(&stream->members, channel, member);
+    if (stream->last_served == channel)
+        stream->last_served = NULL;
+}
+
+bool turns_look_at_cold(struct stream *stream, size_t count)
+{
+    bool found = false;
+    for (count = count < stream->cold_count ? count : stream->cold_count; count > 0; count--) {
+        struct channel *channel =
+            stream->next_cold ? stream->next_cold : TAILQ_FIRST(&stream->cold);
+        stream->next_cold = TAILQ_NEXT(channel, turn);
+        if (channel_has_request(channel)) {
+            turns_make_hot(stream, channel);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void turns_age(struct stream *stream)
+{
+    stream->client_shares_cpu = false;
+    for (size_t level = 0; level < PRIORITY_LEVELS; level++) {
+        struct channel *next;
+        for (struct channel *channel = TAILQ_FIRST(&stream->hot[level]); channel; channel = next) {
+            next = TAILQ_NEXT(channel, turn);
+            if (channel->was_active || channel == stream->last_served ||
+                channel_has_request(channel)) {
+                channel->was_active = false;
+                stream->client_shares_cpu |= channel->shares_cpu;
+            } else {
+                leave_list(stream, channel);
+                join_cold(stream, channel);
+            }
+        }
+    }
+}
+
+void turns_add_chore(struct stream *stream, struct channel *channel)
+{
+    if (!channel->has_chore)
+        TAILQ_INSERT_TAIL(&stream->chores, channel, chore);
+    channel->has_chore = true;
+}
+
+void turns_remove_chore(struct stream *stream, struct channel *channel)
+{
+    if (channel->has_chore)
+        TAILQ_REMOVE(&stream->chores, channel, chore);
+    channel->has_chore = false;
+}
+
+void turns_add_chores(struct stream *stream)
+{
+    struct channel *channel;
+    TAILQ_FOREACH (channel, &stream->members, member)
+        if (channel->is_hot || channel->state)
+            turns_add_chore(stream, channel);
+}

@@ -1,0 +1,44 @@
+/* Whose turn it is on a stream. All of this runs on the worker.
+ *
+ * Recently active channels are hot, and every pass looks at them: highest priority first, and among
+ * equals the one served longest ago. The others are cold and are looked at a few at a time, so that
+ * idle channels cost a busy one next to nothing. */
+#pragma once
+
+#include "sched/request.h"
+#include "sched/stream.h"
+
+void turns_init(struct stream *stream);
+void turns_add(struct stream *stream, struct channel *channel);
+void turns_remove(struct stream *stream, struct channel *channel);
+
+void turns_make_hot(struct stream *stream, struct channel *channel);
+
+/* Makes hot those of the next `count` cold channels that have a request. Whether one had. */
+bool turns_look_at_cold(struct stream *stream, size_t count);
+
+/* Makes cold the channels that have been idle since the last time, except the last one served. */
+void turns_age(struct stream *stream);
+
+static inline struct channel_list *turns_hot_list(struct stream *stream,
+                                                  const struct channel *channel)
+{
+    return &stream->hot[channel->priority - RINGSIDE_MIN_PRIORITY];
+}
+
+static inline void turns_note_served(struct stream *stream, struct channel *channel)
+{
+    channel->was_active = true;
+    stream->last_served = channel;
+    stream->client_shares_cpu |= channel->shares_cpu;
+    if (TAILQ_NEXT(channel, turn)) {
+        TAILQ_REMOVE(turns_hot_list(stream, channel), channel, turn);
+        TAILQ_INSERT_TAIL(turns_hot_list(stream, channel), channel, turn);
+    }
+}
+
+void turns_add_chore(struct stream *stream, struct channel *channel);
+void turns_remove_chore(struct stream *stream, struct channel *channel);
+
+/* After a model has changed: for each channel that is hot or keeps state. */
+void turns_add_chores(struct stream *stream);

@@ -1,0 +1,305 @@
+#include "sched/worker.h"
+
+#include "sched/turns.h"
+#include "shm/bell.h"
+#include "shm/clock.h"
+
+/* A wake costs about this much, so an answer waits no longer for others to share it. */
+#define BELL_DELAY (10 * MICROSECOND)
+
+/* What a request costs besides its run, and how much running pays for one more cold look. */
+#define REQUEST_OVERHEAD_NS 100
+#define RUN_NS_PER_COLD_LOOK 256
+
+/* Idle passes that look at hot channels alone: a closed loop's next request comes within them. */
+#define ATTENTIVE_PASSES 32
+#define PASSES_PER_CLOCK 64
+
+#define AGING_INTERVAL (250 * MILLISECOND)
+
+/* Nothing rings when another worker frees an instance, or for a doorbell that cannot be watched. */
+#define RETRY_INTERVAL (100 * MICROSECOND)
+
+static void note_answer(struct stream *stream, struct channel *channel)
+{
+    if (channel->state)
+        turns_add_chore(stream, channel);
+    if (channel->is_unrung)
+        return;
+    channel->is_unrung = true;
+    channel->next_unrung = stream->unrung;
+    stream->unrung = channel;
+}
+
+static void ring_bells(struct stream *stream)
+{
+    if (!stream->unrung)
+        return;
+    bell_fence(); /* twin in the client's nap */
+    for (struct channel *channel = stream->unrung; channel; channel = channel->next_unrung) {
+        channel->is_unrung = false;
+        if (nap_needs_bell(&channel->header->client_nap, &channel->client_nap_rung))
+            bell_ring(channel->bell);
+    }
+    stream->unrung = NULL;
+    stream->unrung_ns = 0;
+}
+
+static void let_go(struct stream *stream, struct channel *channel)
+{
+    ring_bells(stream); /* which takes it off that list */
+    hold_drop(&channel->reclaimable);
+}
+
+void worker_close_channel(struct stream *stream, struct channel *channel)
+{
+    io_unwatch(&stream->loop, &channel->doorbell);
+    turns_remove(stream, channel);
+    channel->is_closing = true;
+    if (!channel->is_pending)
+        let_go(stream, channel);
+}
+
+static bool reap_pending(struct stream *stream)
+{
+    bool reaped = false;
+    for (struct channel *channel = TAILQ_FIRST(&stream->pending), *next; channel; channel = next) {
+        next = TAILQ_NEXT(channel, pending);
+        if (!channel_reap(channel))
+            continue;
+        reaped = true;
+        if (!channel->is_closing)
+            note_answer(stream, channel);
+        if (channel->flight_count > 0)
+            continue;
+        TAILQ_REMOVE(&stream->pending, channel, pending);
+        channel->is_pending = false;
+        if (channel->is_closing)
+            let_go(stream, channel);
+    }
+    return reaped;
+}
+
+/* A stopping stream runs one ring's worth more, whatever a client makes of the refusal. */
+static int refusal_for(struct stream *stream, const struct channel *channel)
+{
+    bool runs = channel->drain_allowance > 0 &&
+                !atomic_load_explicit(&stream->giving_up, memory_order_relaxed);
+    return runs ? 0 : -ESHUTDOWN;
+}
+
+static void age_if_due(struct stream *stream, int64_t now)
+{
+    stream->busy_ns = 0;
+    if (now < stream->next_aging)
+        return;
+    stream->next_aging = now + AGING_INTERVAL;
+    turns_age(stream);
+}
+
+static void after_serving(struct stream *stream, struct channel *channel)
+{
+    int64_t spent = channel->run_ns + REQUEST_OVERHEAD_NS;
+    turns_note_served(stream, channel);
+    note_answer(stream, channel);
+    if (stream->stopping && channel->drain_allowance > 0)
+        channel->drain_allowance--;
+    if (channel->flight_count > 0 && !channel->is_pending) {
+        channel->is_pending = true;
+        TAILQ_INSERT_TAIL(&stream->pending, channel, pending);
+    }
+    /* In proportion, so that a cold channel of high priority waits for one long run at most. */
+    if (stream->cold_count)
+        turns_look_at_cold(stream, 1 + (size_t)spent / RUN_NS_PER_COLD_LOOK);
+    stream->busy_ns += spent;
+    if (stream->busy_ns > AGING_INTERVAL)
+        age_if_due(stream, clock_now());
+}
+
+static bool serve(struct stream *stream, struct channel *channel)
+{
+    if (stream->unrung) {
+        stream->unrung_ns += channel->run_ns + REQUEST_OVERHEAD_NS;
+        if (stream->unrung_ns > BELL_DELAY)
+            ring_bells(stream);
+    }
+    int refusal = stream->stopping ? refusal_for(stream, channel) : 0;
+    enum serving outcome = channel_serve(channel, &stream->lease, refusal);
+    channel->is_blocked = outcome == BLOCKED;
+    stream->is_blocked |= channel->is_blocked;
+    if (outcome == SERVED)
+        after_serving(stream, channel);
+    return outcome == SERVED;
+}
+
+static bool serve_next(struct stream *stream)
+{
+    stream->is_blocked = false;
+    for (unsigned levels = stream->hot_levels; levels;) {
+        int level = 31 - __builtin_clz(levels);
+        levels ^= 1u << level;
+        struct channel *channel;
+        TAILQ_FOREACH (channel, &stream->hot[level], turn) {
+            ring_prefetch_after(channel->watched, channel->request_lines);
+            if (channel_has_request(channel) && serve(stream, channel))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* One slice of work for idle time. Whether it got anywhere. */
+static bool do_chore(struct stream *stream)
+{
+    struct channel *channel = TAILQ_FIRST(&stream->chores);
+    if (!channel || stream->is_blocked)
+        return false;
+    struct lease *lease = &stream->lease;
+    /* A pending run brings the chore back when it is answered. */
+    bool is_moot = channel->is_pending || stream->stopping;
+    int status = is_moot ? -ECANCELED : lease_take(lease, channel->container, channel->seat);
+    if (status == -EAGAIN) {
+        stream->is_blocked = true;
+        return false;
+    }
+    bool worked = status == 0 && ((channel->is_hot && lease_warm(lease, &channel->warming)) ||
+                                  (channel->state && keyed_state_work(channel->state, lease)));
+    /* Channels take turns between keys, so that one's long sweep does not hold up the others. */
+    if (!worked || (channel->state && !channel->state->progress.key))
+        turns_remove_chore(stream, channel);
+    if (worked)
+        turns_add_chore(stream, channel);
+    /* A slice is as long as a short run, and must keep a cold channel waiting no longer. */
+    turns_look_at_cold(stream, BELL_DELAY / RUN_NS_PER_COLD_LOOK);
+    return true;
+}
+
+/* Whether every doorbell is watched. */
+static bool announce_nap(struct stream *stream)
+{
+    bool all_watched = true;
+    struct channel *channel;
+    stream->naps++;
+    TAILQ_FOREACH (channel, &stream->members, member) {
+        nap_announce(&channel->header->worker_nap, stream->naps);
+        if (!channel->doorbell.watched && io_watch(&stream->loop, &channel->doorbell) < 0)
+            all_watched = false;
+    }
+    stream->nap_announced = true;
+    return all_watched;
+}
+
+/* Put off until the worker is idle again: a client rings at most once for a nap that is over. */
+static void end_nap(struct stream *stream)
+{
+    struct channel *channel;
+    TAILQ_FOREACH (channel, &stream->members, member)
+        nap_end(&channel->header->worker_nap);
+    stream->nap_announced = false;
+}
+
+static bool find_last_requests(struct stream *stream)
+{
+    bool found = false;
+    struct channel *channel;
+    TAILQ_FOREACH (channel, &stream->members, member) {
+        if (!channel->is_blocked && channel_has_request(channel)) {
+            turns_make_hot(stream, channel);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static void nap(struct stream *stream)
+{
+    bool must_retry = !announce_nap(stream) || stream->is_blocked;
+    bell_fence(); /* twin in the client's submit */
+    if (find_last_requests(stream))
+        return;
+    struct channel *channel;
+    TAILQ_FOREACH (channel, &stream->pending, pending)
+        channel_notify(channel, stream->loop.wake.fd);
+    if (stream->stopping && !stream->is_blocked && TAILQ_EMPTY(&stream->pending))
+        atomic_store(&stream->drained, true);
+    /* A blocked worker keeps its claim on the next free instance, for one short sleep at a time. */
+    if (!stream->is_blocked || stream->lease.instance)
+        lease_end(&stream->lease);
+    mailbox_sleep(&stream->mailbox, must_retry ? clock_now() + RETRY_INTERVAL : NEVER);
+}
+
+/* How long to poll after the last work; negative for no limit. */
+static int64_t poll_time(struct stream *stream, bool shares_cpu)
+{
+    const struct stream_config *config = &stream->config;
+    if (stream->stopping || stream->quitting || config->wait == RINGSIDE_WAIT_SLEEP)
+        return 0;
+    if (config->wait == RINGSIDE_WAIT_SPIN)
+        return config->fifo && shares_cpu ? 0 : -1; /* under SCHED_FIFO, yielding gives no way */
+    return shares_cpu ? 0 : config->poll_time_ns;
+}
+
+static void mind_lease(struct stream *stream)
+{
+    struct lease *lease = &stream->lease;
+    if (lease_is_superseded(lease)) {
+        lease_end(lease);
+        turns_add_chores(stream);
+    } else if (lease->instance && lease_instance_is_wanted(lease)) {
+        lease_end(lease);
+    }
+}
+
+struct idleness {
+    uint64_t passes;
+    int64_t since; /* 0 until the clock is first read */
+};
+
+static void idle(struct stream *stream, struct idleness *idleness)
+{
+    bool shares_cpu =
+        stream->client_shares_cpu || atomic_load_explicit(&stream->crowded, memory_order_relaxed);
+    int64_t limit = poll_time(stream, shares_cpu);
+    bool is_over = limit == 0;
+    if (++idleness->passes % PASSES_PER_CLOCK == 0) {
+        int64_t now = clock_now();
+        idleness->since = idleness->since ? idleness->since : now;
+        is_over |= limit > 0 && now - idleness->since >= limit;
+        age_if_due(stream, now);
+    }
+    if (is_over) {
+        nap(stream);
+        return;
+    }
+    if (stream->nap_announced && idleness->since == 0)
+        end_nap(stream);
+    if (idleness->passes > ATTENTIVE_PASSES || shares_cpu)
+        turns_look_at_cold(stream, shares_cpu ? stream->cold_count : 1);
+    if (shares_cpu)
+        sched_yield();
+    else
+        cpu_relax();
+}
+
+void worker_run(struct stream *stream)
+{
+    struct idleness idleness = {0};
+    for (;;) {
+        if (mailbox_has_mail(&stream->mailbox)) {
+            mailbox_deliver(&stream->mailbox);
+            idleness = (struct idleness){0};
+        }
+        bool worked = !TAILQ_EMPTY(&stream->pending) && reap_pending(stream);
+        if (serve_next(stream) || worked) {
+            idleness = (struct idleness){0};
+            continue;
+        }
+        ring_bells(stream);
+        mind_lease(stream);
+        if (stream->quitting && TAILQ_EMPTY(&stream->pending))
+            break;
+        if (!do_chore(stream))
+            idle(stream, &idleness);
+    }
+    lease_end(&stream->lease);
+}

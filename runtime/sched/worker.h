@@ -1,0 +1,10 @@
+/* The loop of a stream's thread. */
+#pragma once
+
+#include "sched/stream.h"
+
+/* Returns once it is told to quit and no run is pending. */
+void worker_run(struct stream *stream);
+
+/* Lets go of a channel, as soon as the device has finished with its ring. */
+void worker_close_channel(struct stream *stream, struct channel *channel);
