@@ -86,11 +86,6 @@ int local_model_run(struct local_model *model, const struct tensor_list *inputs,
     return status;
 }
 
-struct program *local_model_program(const struct local_model *model)
-{
-    return model->generation->model->program;
-}
-
 json_t *local_model_report(const struct local_model *model)
 {
     json_t *report = report_program(model->generation);

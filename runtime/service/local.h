@@ -20,8 +20,5 @@ const ringside_tensor *local_model_inputs(const struct local_model *model, size_
 int local_model_run(struct local_model *model, const struct tensor_list *inputs,
                     struct tensor_list *outputs, struct error *error);
 
-/* The backend's own program. */
-struct program *local_model_program(const struct local_model *model);
-
 /* The members of a model's report (ringside_describe) that do not depend on a runtime. */
 json_t *local_model_report(const struct local_model *model);

@@ -64,11 +64,16 @@ static int give_external(void *files, const char *name, struct bytes *contents, 
     return model_files_external(files, name, contents, error);
 }
 
+struct model_source model_files_source(struct model_files *files)
+{
+    return (struct model_source){files->contents, give_external, files};
+}
+
 int model_files_load(struct model_files *files, const struct model_options *options,
                      const struct blob_home *home, struct generation **generation,
                      struct error *error)
 {
-    struct model_source source = {files->contents, give_external, files};
+    struct model_source source = model_files_source(files);
     struct backend_choice choice;
     int status = backends_choose(&source, options, &choice, error);
     return status < 0 ? status

@@ -29,6 +29,8 @@ int model_files_read(const char *path, struct model_files *files, struct error *
 int model_files_external(struct model_files *files, const char *name, struct bytes *contents,
                          struct error *error);
 
+struct model_source model_files_source(struct model_files *files);
+
 /* Chooses a backend and compiles the model. */
 int model_files_load(struct model_files *files, const struct model_options *options,
                      const struct blob_home *home, struct generation **generation,

@@ -70,7 +70,7 @@ static json_t *report_metadata(const struct program *program)
     return report;
 }
 
-static json_t *report_number(uint64_t number)
+json_t *report_number(uint64_t number)
 {
     return json_integer((json_int_t)number);
 }

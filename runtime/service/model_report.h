@@ -18,6 +18,8 @@ json_t *report_constants(const struct generation *generation);
 /* number, role, source, digest and folded. */
 json_t *report_generation(const struct generation *generation, const char *role);
 
+json_t *report_number(uint64_t number);
+
 /* Both take over their arguments, and give NULL if either is NULL. */
 json_t *report_append(json_t *list, json_t *item);
 json_t *report_set(json_t *object, const char *key, json_t *value);

@@ -1,0 +1,45 @@
+/* A change to a model, on the I/O pool. Everything that can fail comes first, then the saved state,
+ * and publishing last, so that a change happens whole or not at all. */
+#pragma once
+
+#include "service/model_files.h"
+#include "service/registry.h"
+
+struct change {
+    struct model *model;
+    struct reclaimer *reclaimer;
+    struct blob_home home;
+    struct seat seat; /* for a model that is new */
+    uint64_t flags;   /* of ringside_change_options */
+
+    /* Gives the recorded input_i.npy and output_i.npy; NULL for no check. */
+    file_opener *open_recording;
+    void *recording_context;
+    const char *recording_name;
+
+    /* Results. A new container is the caller's to hand to the model. */
+    struct container *container;
+    uint64_t number;
+    uint64_t state_flags;
+};
+
+/* For the control thread. `options` place the model; a stream among the `restated` must exist. */
+int change_init(struct change *change, struct service *service, struct model *model,
+                const struct model_options *options, const struct model_options *restated,
+                struct error *error);
+
+/* What the model has now; all NULL if it is not ready. The references stay the container's. */
+struct lineup change_lineup(const struct change *change);
+
+/* Checks a new generation against the served one, and gives it its number and its source. */
+int change_admit(struct change *change, struct generation *generation, const char *source,
+                 struct error *error);
+
+/* Folds a generation and runs the check, if there is one. */
+int change_check(struct change *change, struct generation *generation, struct error *error);
+
+/* Makes `next` the model's lineup, preparing its active generation if that is another. */
+int change_commit(struct change *change, const struct lineup *next, struct error *error);
+
+/* After the task, on the control thread: the model takes the container, or loses it. */
+void change_conclude(struct change *change, struct service *service, int status);

@@ -1,0 +1,17 @@
+/* A task that only reads a model, and so does not wait for changes to it. */
+#pragma once
+
+#include "service/registry.h"
+
+#include <jansson.h>
+
+struct query {
+    struct task task;
+    const struct model *model; /* for the control thread */
+    struct lineup lineup;      /* as it was when the call came */
+    json_t *report;            /* on its way to the pool */
+};
+
+/* Reads the model's name. */
+int query_accept(struct task *task);
+void query_clean_up(struct task *task, int status);

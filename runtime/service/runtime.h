@@ -1,0 +1,54 @@
+/* What the parts of the service share. All of it belongs to the control thread, unless it says
+ * otherwise; whatever can block or take long is a task on the I/O pool. */
+#pragma once
+
+#include "base/pool.h"
+#include "container/container.h"
+#include "sched/stream.h"
+#include "service/listener.h"
+#include "service/settings.h"
+#include "service/store.h"
+
+/* A stream with what the control thread knows about it. Its index is its place in the table. */
+struct stream_entry {
+    struct stream_settings settings; /* with the CPU and the wait mode decided */
+    struct stream *stream;
+    size_t index;
+    int node;
+    size_t channel_count;
+    bool is_automatic; /* from --cpus: it shares the work that names no stream */
+    bool is_stopped;
+};
+
+struct service {
+    struct reclaimer reclaimer; /* any thread */
+    const struct settings *settings;
+    struct topology topology;
+    struct store store;
+
+    struct io_loop loop;
+    struct mailbox completions;
+    struct pool pool;
+    struct listener listener;
+    struct io_watch signals;
+    struct io_watch guard_alarm;
+
+    struct stream_entry streams[MOST_STREAMS];
+    size_t stream_count;
+    TAILQ_HEAD(, model) models;
+    LIST_HEAD(, client) clients;
+    LIST_HEAD(, user) users;
+    size_t client_count;
+    size_t task_count;
+
+    struct job sweep;
+    bool is_sweeping;
+    int64_t next_sweep;
+    int64_t next_replan;
+
+    size_t models_starting;
+    int start_status; /* the first failure of a model named at start */
+    struct error start_error;
+    bool is_stopping;
+    int64_t drain_deadline;
+};

@@ -1,0 +1,246 @@
+/* The control loop: starting, timers and stopping. */
+#include "service/service.h"
+
+#include "base/log.h"
+#include "engine/kernels/isa.h"
+#include "service/process.h"
+#include "service/registry.h"
+#include "service/startup.h"
+#include "service/streams.h"
+#include "shm/bell.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define SWEEP_INTERVAL (5 * MILLISECOND)
+#define DRAIN_CHECK_INTERVAL MILLISECOND
+
+/* After the drain timeout: for the run under way to end, and the rest to be refused. */
+#define LAST_RUN_TIME (250 * MILLISECOND)
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static void begin_stopping(struct service *service)
+{
+    if (service->is_stopping)
+        return;
+    service->is_stopping = true;
+    service->drain_deadline = clock_after(clock_now(), service->settings->drain_timeout_ns);
+    for (size_t i = 0; i < service->stream_count; i++)
+        streams_stop(service, &service->streams[i]);
+}
+
+static void on_signal(struct io_watch *watch)
+{
+    struct service *service = OWNER_OF(watch, struct service, signals);
+    struct signalfd_siginfo signal;
+    while (read(watch->fd, &signal, sizeof signal) == sizeof signal) {
+        log_info(service->is_stopping ? "stopping at once" : "stopping");
+        if (service->is_stopping)
+            service->drain_deadline = earlier(service->drain_deadline, clock_now());
+        begin_stopping(service);
+    }
+}
+
+static void on_guard_alarm(struct io_watch *watch)
+{
+    clients_drop_truncators(OWNER_OF(watch, struct service, guard_alarm));
+}
+
+static int run_sweep(struct job *job)
+{
+    reclaimer_sweep(&OWNER_OF(job, struct service, sweep)->reclaimer);
+    return 0;
+}
+
+static void on_swept(struct letter *letter)
+{
+    OWNER_OF(letter, struct service, sweep.completion)->is_sweeping = false;
+}
+
+/* Each of these does what is due, and returns when it next wants to look. */
+
+static int64_t mind_sweeps(struct service *service, int64_t now)
+{
+    if (service->is_sweeping || !reclaimer_has_backlog(&service->reclaimer))
+        return service->next_sweep = NEVER;
+    if (service->next_sweep == NEVER)
+        service->next_sweep = now + SWEEP_INTERVAL;
+    if (now < service->next_sweep)
+        return service->next_sweep;
+    service->is_sweeping = true;
+    pool_submit(&service->pool, &service->sweep);
+    return service->next_sweep = NEVER;
+}
+
+static int64_t mind_plans(struct service *service, int64_t now)
+{
+    int64_t interval = service->settings->replan_interval_ns;
+    if (interval == 0 || service->is_stopping || service->client_count == 0)
+        return NEVER;
+    if (now >= service->next_replan) {
+        registry_replan(service);
+        service->next_replan = clock_after(now, interval);
+    }
+    return service->next_replan;
+}
+
+static bool has_drained(const struct service *service)
+{
+    for (size_t i = 0; i < service->stream_count; i++)
+        if (!atomic_load(&service->streams[i].stream->drained))
+            return false;
+    return service->task_count == 0;
+}
+
+static int64_t mind_draining(struct service *service, int64_t now)
+{
+    if (!service->is_stopping)
+        return NEVER;
+    for (size_t i = 0; i < service->stream_count && now >= service->drain_deadline; i++)
+        atomic_store(&service->streams[i].stream->giving_up, true);
+    return now + DRAIN_CHECK_INTERVAL;
+}
+
+static void serve(struct service *service)
+{
+    for (;;) {
+        mailbox_deliver(&service->completions);
+        if (service->start_status < 0)
+            begin_stopping(service);
+        int64_t now = clock_now();
+        if (service->is_stopping &&
+            (has_drained(service) || now - LAST_RUN_TIME > service->drain_deadline))
+            return;
+        int64_t wake = earlier(mind_sweeps(service, now), mind_plans(service, now));
+        mailbox_sleep(&service->completions, earlier(wake, mind_draining(service, now)));
+    }
+}
+
+static int start_watching(struct service *service, struct error *error)
+{
+    service->guard_alarm = (struct io_watch){doorbell_create(), POLLIN, .on_ready = on_guard_alarm};
+    service->listener.watch.on_ready = clients_accept;
+    int status = service->guard_alarm.fd < 0 ? service->guard_alarm.fd
+                                             : io_watch(&service->loop, &service->guard_alarm);
+    if (status == 0)
+        status = io_watch(&service->loop, &service->signals);
+    if (status == 0)
+        status = io_watch(&service->loop, &service->listener.watch);
+    if (status < 0)
+        return fail_system(error, status, "cannot set up the control loop");
+    guard_install(service->guard_alarm.fd);
+    return 0;
+}
+
+static void log_start(const struct service *service)
+{
+    log_info("version %s listening on %s, with %s kernels; waiting in %s", RINGSIDE_VERSION,
+             service->listener.address.sun_path, isa_name(isa_in_use), io_describe(&service->loop));
+    for (size_t i = 0; i < service->stream_count; i++) {
+        const struct stream_entry *entry = &service->streams[i];
+        log_info("stream %s: on CPU %d, wait mode %s", entry->settings.name, entry->settings.cpu,
+                 wait_mode_names[entry->settings.wait]);
+        if (entry->stream->loop.uses_uring != service->loop.uses_uring)
+            log_warning("stream %s: waiting in %s", entry->settings.name,
+                        io_describe(&entry->stream->loop));
+    }
+}
+
+/* False if a run or a task is stuck, and so still using what would be freed. */
+static bool wind_up(struct service *service)
+{
+    io_unwatch(&service->loop, &service->listener.watch);
+    listener_close(&service->listener);
+    while (!LIST_EMPTY(&service->clients))
+        client_drop(LIST_FIRST(&service->clients));
+    if (service->task_count > 0 || (service->is_stopping && !has_drained(service)))
+        return false;
+    int64_t deadline = clock_now() + 10 * SECOND; /* they are idle, but the host may be busy */
+    for (size_t i = 0; i < service->stream_count; i++) {
+        if (!stream_destroy(service->streams[i].stream, &service->loop, deadline))
+            return false;
+        free(service->streams[i].settings.name);
+    }
+    pool_stop(&service->pool);
+    registry_clear(service);
+    reclaimer_sweep(&service->reclaimer);
+    return true;
+}
+
+static int run_with_pool(struct service *service, struct error *error)
+{
+    int status = start_watching(service, error);
+    if (status == 0)
+        status = streams_start(service, error);
+    if (status == 0) {
+        log_start(service);
+        segment_remove_orphans();
+        status = startup_load_models(service, error);
+        if (status < 0)
+            begin_stopping(service);
+        serve(service);
+    }
+    if (status == 0 && service->start_status < 0) {
+        status = service->start_status;
+        *error = service->start_error;
+    }
+    if (!wind_up(service)) {
+        log_warning("a run or a change outlasted the drain timeout, and was cut short");
+        if (status < 0)
+            log_error("%s", error->message);
+        _exit(status < 0);
+    }
+    return status;
+}
+
+static int run_with_loop(struct service *service, struct error *error)
+{
+    /* The socket first: a second runtime must not get as far as the state folder. */
+    int status = listener_open(&service->listener, service->settings, error);
+    if (status == 0)
+        status = store_open(&service->store, service->settings->state_dir, error);
+    if (status == 0)
+        status = topology_read(&service->topology, error);
+    if (status == 0)
+        status =
+            pool_start(&service->pool, &service->completions, &service->topology.allowed, error);
+    if (status == 0)
+        status = run_with_pool(service, error);
+    listener_close(&service->listener);
+    store_close(&service->store);
+    return status;
+}
+
+int service_run(const struct settings *settings, struct error *error)
+{
+    int signals = process_prepare(settings, error);
+    if (signals < 0)
+        return signals;
+    struct service *service = aligned_alloc(_Alignof(struct service), sizeof *service);
+    if (!service) {
+        close(signals);
+        return fail_memory(error);
+    }
+    memset(service, 0, sizeof *service);
+    reclaimer_init(&service->reclaimer);
+    TAILQ_INIT(&service->models);
+    service->settings = settings;
+    service->completions.loop = &service->loop;
+    service->signals = (struct io_watch){signals, POLLIN, .on_ready = on_signal};
+    service->sweep.run = run_sweep;
+    service->sweep.completion.deliver = on_swept;
+    int status = io_open(&service->loop, IO_RESIDENT);
+    status = status < 0 ? fail_system(error, status, "cannot set up the control loop")
+                        : run_with_loop(service, error);
+    io_close(&service->loop);
+    close(signals);
+    free(service);
+    return status;
+}

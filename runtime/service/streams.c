@@ -1,0 +1,262 @@
+#include "service/streams.h"
+
+#include "base/text.h"
+#include "service/clients.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct device_text device_text(int device)
+{
+    struct device_text name = {"cpu"};
+    if (device != DEVICE_CPU)
+        snprintf(name.text, sizeof name.text, "cuda:%d", device);
+    return name;
+}
+
+int streams_find(struct service *service, const char *name, struct stream_entry **entry,
+                 struct error *error)
+{
+    int64_t index = -1;
+    parse_integer(name, 0, MOST_STREAMS, &index, NULL);
+    for (size_t i = 0; i < service->stream_count; i++) {
+        if ((int64_t)i == index || strcmp(service->streams[i].settings.name, name) == 0) {
+            *entry = &service->streams[i];
+            return 0;
+        }
+    }
+    error_set(error, "there is no stream \"%s\"; the runtime has ", name);
+    for (size_t i = 0; i < service->stream_count; i++)
+        error_append(error, "%s\"%s\"", i ? ", " : "", service->streams[i].settings.name);
+    return -ENOENT;
+}
+
+static cpu_set_t worker_cpus(const struct service *service)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (size_t i = 0; i < service->stream_count; i++)
+        if (!service->streams[i].is_stopped)
+            CPU_SET(service->streams[i].settings.cpu, &cpus);
+    return cpus;
+}
+
+static bool shares_cpu(const struct stream_entry *entry, const struct stream_entry *other)
+{
+    return other != entry && !other->is_stopped && other->settings.cpu == entry->settings.cpu;
+}
+
+/* After a stream starts or stops. */
+static void rearrange(struct service *service)
+{
+    for (size_t i = 0; i < service->stream_count; i++) {
+        struct stream_entry *entry = &service->streams[i];
+        bool crowded = false;
+        for (size_t j = 0; j < service->stream_count; j++)
+            crowded |= shares_cpu(entry, &service->streams[j]);
+        atomic_store(&entry->stream->crowded, crowded);
+    }
+    cpu_set_t workers = worker_cpus(service);
+    cpu_set_t housekeeping;
+    topology_housekeeping_cpus(&service->topology, &workers, &housekeeping);
+    pool_set_cpus(&service->pool, &housekeeping);
+    sched_setaffinity(0, sizeof housekeeping, &housekeeping);
+}
+
+static bool never_gives_way(const struct stream_settings *settings)
+{
+    return settings->fifo && settings->wait == RINGSIDE_WAIT_SPIN;
+}
+
+static int check_sharing(const struct service *service, const struct stream_entry *entry,
+                         struct error *error)
+{
+    const struct stream_settings *settings = &entry->settings;
+    for (size_t i = 0; i < service->stream_count; i++) {
+        const struct stream_entry *other = &service->streams[i];
+        if (shares_cpu(entry, other) &&
+            (never_gives_way(settings) || never_gives_way(&other->settings)))
+            return fail(error, -EINVAL,
+                        "CPU %d would be shared with stream \"%s\", and spinning under SCHED_FIFO "
+                        "starves all else there; choose another CPU, or wait = adaptive",
+                        settings->cpu, other->settings.name);
+    }
+    if (never_gives_way(settings) && !CPU_ISSET(settings->cpu, &service->topology.isolated))
+        return fail(error, -EINVAL,
+                    "CPU %d is shared with the rest of the host, and spinning under SCHED_FIFO "
+                    "starves all else there; isolate it (isolcpus=), or use wait = adaptive",
+                    settings->cpu);
+    return 0;
+}
+
+static int place(struct service *service, struct stream_entry *entry, struct error *error)
+{
+    struct stream_settings *settings = &entry->settings;
+    cpu_set_t workers = worker_cpus(service);
+    if (settings->cpu == ANY_CPU)
+        settings->cpu = topology_choose_cpu(&service->topology, &workers);
+    if (!settings->has_wait)
+        settings->wait = service->settings->wait;
+    int status = topology_check_cpu(&service->topology, settings->cpu, error);
+    if (status < 0)
+        return status;
+    entry->node = topology_memory_node(&service->topology, settings->cpu);
+    return check_sharing(service, entry, error);
+}
+
+static int start_worker(struct service *service, struct stream_entry *entry, struct error *error)
+{
+    const struct stream_settings *settings = &entry->settings;
+    struct stream_config config = {
+        .name = settings->name,
+        .cpu = settings->cpu,
+        .wait = settings->wait,
+        .poll_time_ns = service->settings->poll_time_ns,
+        .fifo = settings->fifo,
+        .background = settings->background,
+        .pin = &service->reclaimer.pins[entry->index],
+    };
+    return stream_start(&config, &entry->stream, error);
+}
+
+static struct stream_entry *find_default(struct service *service, int device)
+{
+    for (size_t i = 0; i < service->stream_count; i++)
+        if (service->streams[i].settings.is_default &&
+            service->streams[i].settings.device == device)
+            return &service->streams[i];
+    return NULL;
+}
+
+void streams_set_default(struct service *service, struct stream_entry *entry)
+{
+    for (size_t i = 0; i < service->stream_count; i++) {
+        struct stream_entry *other = &service->streams[i];
+        if (other->settings.device == entry->settings.device) {
+            other->settings.is_default = other == entry;
+            other->is_automatic = false;
+        }
+    }
+}
+
+int streams_add(struct service *service, const struct stream_settings *settings,
+                struct stream_entry **result, struct error *error)
+{
+    struct stream_entry *entry;
+    if (streams_find(service, settings->name, &entry, NULL) == 0)
+        return fail(error, -EEXIST, "there is a stream \"%s\" already", settings->name);
+    if (service->stream_count == MOST_STREAMS)
+        return fail(error, -ENOSPC, "the limit of %d streams is reached", MOST_STREAMS);
+    entry = &service->streams[service->stream_count];
+    *entry = (struct stream_entry){*settings, .index = service->stream_count};
+    entry->settings.name = strdup(settings->name);
+    int status = entry->settings.name ? place(service, entry, error) : fail_memory(error);
+    if (status == 0)
+        status = start_worker(service, entry, error);
+    if (status < 0) {
+        free(entry->settings.name);
+        return fail_within(error, status, "stream \"%s\"", settings->name);
+    }
+    service->stream_count++;
+    if (settings->is_default || !find_default(service, settings->device))
+        streams_set_default(service, entry);
+    rearrange(service);
+    *result = entry;
+    return 0;
+}
+
+/* Named after its CPU, or after its device if it is left to find one. */
+static int add_unnamed(struct service *service, int device, int cpu, struct stream_entry **entry,
+                       struct error *error)
+{
+    struct stream_settings settings;
+    struct device_text name = device_text(device);
+    if (cpu != ANY_CPU)
+        snprintf(name.text, sizeof name.text, "cpu%d", cpu);
+    stream_settings_init(&settings);
+    settings.name = name.text;
+    settings.device = device;
+    settings.cpu = cpu;
+    return streams_add(service, &settings, entry, error);
+}
+
+int streams_start(struct service *service, struct error *error)
+{
+    const struct settings *settings = service->settings;
+    struct stream_entry *entry;
+    int status = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE && status == 0; cpu++)
+        if (CPU_ISSET(cpu, &settings->cpus) &&
+            (status = add_unnamed(service, DEVICE_CPU, cpu, &entry, error)) == 0)
+            entry->is_automatic = true;
+    for (size_t i = 0; i < settings->stream_count && status == 0; i++)
+        status = streams_add(service, &settings->streams[i], &entry, error);
+    if (status == 0 && !find_default(service, DEVICE_CPU))
+        status = add_unnamed(service, DEVICE_CPU, ANY_CPU, &entry, error);
+    return status;
+}
+
+static int choose_default(struct service *service, int device, struct stream_entry **chosen,
+                          struct error *error)
+{
+    struct stream_entry *best = find_default(service, device);
+    if (!best)
+        return add_unnamed(service, device, ANY_CPU, chosen, error);
+    for (size_t i = 0; i < service->stream_count && best->is_automatic; i++) {
+        struct stream_entry *entry = &service->streams[i];
+        if (entry->is_automatic && !entry->is_stopped &&
+            (best->is_stopped || entry->channel_count < best->channel_count))
+            best = entry;
+    }
+    *chosen = best;
+    return 0;
+}
+
+int streams_choose(struct service *service, const char *name, const struct model_options *options,
+                   struct stream_entry **entry, struct error *error)
+{
+    int device = model_option_device(options);
+    const char *models_stream = model_option(options, "stream", 0);
+    int status = 0;
+    if (name && *name)
+        status = streams_find(service, name, entry, error);
+    /* Saved options can name a stream that was made at run time and is gone; reports warn of that.
+     */
+    else if (!models_stream || streams_find(service, models_stream, entry, NULL) < 0)
+        status = choose_default(service, device, entry, error);
+    if (status == 0 && (*entry)->settings.device != device)
+        return fail(error, -EINVAL, "stream \"%s\" is on %s, but the model is on %s",
+                    (*entry)->settings.name, device_text((*entry)->settings.device).text,
+                    device_text(device).text);
+    return status;
+}
+
+void streams_stop(struct service *service, struct stream_entry *entry)
+{
+    if (entry->is_stopped)
+        return;
+    entry->is_stopped = true;
+    for (struct open_channel *open = NULL; (open = clients_next_channel(service, open));)
+        if (open->stream == entry)
+            channel_refuse(open->channel, -ESHUTDOWN);
+    stream_stop(entry->stream, &service->loop);
+    if (!service->is_stopping)
+        rearrange(service);
+}
+
+void streams_nudge(struct service *service)
+{
+    for (size_t i = 0; i < service->stream_count; i++)
+        if (service->streams[i].channel_count)
+            stream_nudge(service->streams[i].stream, &service->loop);
+}
+
+size_t streams_in_flight(struct service *service, const struct stream_entry *entry)
+{
+    size_t count = 0;
+    for (struct open_channel *open = NULL; (open = clients_next_channel(service, open));)
+        if (!entry || open->stream == entry)
+            count += channel_in_flight(open->channel);
+    return count;
+}

@@ -1,0 +1,40 @@
+/* The table of streams, and which one a channel goes to. */
+#pragma once
+
+#include "service/runtime.h"
+
+/* Those of the settings, those of --cpus, or else one. */
+int streams_start(struct service *service, struct error *error);
+
+int streams_add(struct service *service, const struct stream_settings *settings,
+                struct stream_entry **entry, struct error *error);
+
+/* By name, or by index in decimal. */
+int streams_find(struct service *service, const char *name, struct stream_entry **entry,
+                 struct error *error);
+
+void streams_set_default(struct service *service, struct stream_entry *entry);
+
+/* The stream called `name`, else the model's, else the default one of its device. Among streams
+ * from --cpus that is the one with the fewest channels. `name` can be NULL or empty. */
+int streams_choose(struct service *service, const char *name, const struct model_options *options,
+                   struct stream_entry **entry, struct error *error);
+
+/* Refuses further submissions and lets the stream drain. Harmless the second time. */
+void streams_stop(struct service *service, struct stream_entry *entry);
+
+void streams_nudge(struct service *service);
+
+/* NULL means all streams. */
+size_t streams_in_flight(struct service *service, const struct stream_entry *entry);
+
+/* "cpu" or "cuda:N". */
+struct device_text {
+    char text[24];
+};
+struct device_text device_text(int device);
+
+static inline struct seat stream_seat(const struct stream_entry *entry)
+{
+    return (struct seat){entry->index, entry->node};
+}

@@ -1,0 +1,109 @@
+#include "service/task.h"
+
+#include "service/registry.h"
+
+#include <stdlib.h>
+
+static void on_completion(struct letter *letter);
+
+static int run_on_pool(struct job *job)
+{
+    struct task *task = (struct task *)job;
+    return task->type->run(task);
+}
+
+struct task *task_create(struct service *service, const struct task_type *type)
+{
+    struct task *task = calloc(1, type->size ? type->size : sizeof *task);
+    if (!task)
+        return NULL;
+    task->job.run = run_on_pool;
+    task->job.completion.deliver = on_completion;
+    task->type = type;
+    task->service = service;
+    service->task_count++;
+    return task;
+}
+
+int task_check_request(struct task *task)
+{
+    return task->request.broken ? fail(task_error(task), -EBADMSG, "the request is malformed") : 0;
+}
+
+static void reply(struct task *task, int status)
+{
+    if (status == 0 && task->reply.broken)
+        status = fail_memory(task_error(task));
+    if (status < 0) {
+        message_free(&task->reply);
+        message_put_text(&task->reply, task_error(task)->message);
+    }
+    task->reply.header.call = task->request.header.call;
+    task->reply.header.id = task->request.header.id;
+    /* To a caller, running out of descriptors is one more limit. */
+    task->reply.header.status = status == -EMFILE || status == -ENFILE ? -ENOSPC : status;
+    client_send(task->client, &task->reply);
+    client_task_done(task->client);
+}
+
+static void end(struct task *task, int status)
+{
+    if (status == 0 && task->type->finish)
+        status = task->type->finish(task);
+    if (task->type->clean_up)
+        task->type->clean_up(task, status);
+    if (task->client)
+        reply(task, status);
+    if (task->model)
+        TAILQ_REMOVE(&task->model->tasks, task, link);
+    task->service->task_count--;
+    message_free(&task->request);
+    message_free(&task->reply);
+    free(task);
+}
+
+/* Whether the task went to the pool; if not, it has ended. */
+static bool begin(struct task *task)
+{
+    int status = task->type->begin ? task->type->begin(task) : 0;
+    if (status == 0 && task->type->run) {
+        pool_submit(&task->service->pool, &task->job);
+        return true;
+    }
+    end(task, status);
+    return false;
+}
+
+static void begin_next(struct service *service, struct model *model)
+{
+    while (!TAILQ_EMPTY(&model->tasks))
+        if (begin(TAILQ_FIRST(&model->tasks)))
+            return;
+    registry_forget_unused(service, model);
+}
+
+static void on_completion(struct letter *letter)
+{
+    struct task *task = OWNER_OF(letter, struct task, job.completion);
+    struct service *service = task->service;
+    struct model *model = task->model;
+    end(task, task->job.status);
+    if (model)
+        begin_next(service, model);
+}
+
+void task_start(struct task *task)
+{
+    int status = task->type->accept ? task->type->accept(task) : 0;
+    struct model *model = task->model;
+    if (status < 0) {
+        task->model = NULL;
+        end(task, status);
+    } else if (!model) {
+        begin(task);
+    } else {
+        TAILQ_INSERT_TAIL(&model->tasks, task, link);
+        if (TAILQ_FIRST(&model->tasks) == task)
+            begin_next(task->service, model);
+    }
+}
