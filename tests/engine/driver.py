@@ -79,6 +79,9 @@ class Engine:
     def replan(self):
         return self._ask("replan")
 
+    def starve(self):
+        return self._ask("starve")
+
     def constants(self):
         return self._ask("constants")
 

@@ -8,6 +8,7 @@
  *   ahead RESTART   a slice of the work ahead, which sees only the states and the past rows
  *   run BYTES       with that much room for each output
  *   set INDEX       input_0.npy becomes that constant, in a new generation
+ *   starve          loads the model again and again, with each allocation failing in turn
  *   replan
  *   constants */
 #include "backends/native/native.h"
@@ -29,7 +30,10 @@
 #define MOST_TENSORS 32
 
 static size_t allocations;
+static size_t failing_allocation;
 
+void *__real_pool_allocate(struct pool *pool, size_t count, size_t size);
+void *__wrap_pool_allocate(struct pool *pool, size_t count, size_t size);
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 int __real_posix_memalign(void **memory, size_t alignment, size_t size);
@@ -37,27 +41,37 @@ void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 int __wrap_posix_memalign(void **memory, size_t alignment, size_t size);
 
+/* Those of the engine's pools count, so that each of their callers meets a failure. */
+static bool may_allocate(void)
+{
+    return ++allocations != failing_allocation;
+}
+
+void *__wrap_pool_allocate(struct pool *pool, size_t count, size_t size)
+{
+    return may_allocate() ? __real_pool_allocate(pool, count, size) : NULL;
+}
+
 void *__wrap_malloc(size_t size)
 {
-    allocations++;
-    return __real_malloc(size);
+    return may_allocate() ? __real_malloc(size) : NULL;
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
-    allocations++;
-    return __real_calloc(count, size);
+    return may_allocate() ? __real_calloc(count, size) : NULL;
 }
 
 int __wrap_posix_memalign(void **memory, size_t alignment, size_t size)
 {
-    allocations++;
-    return __real_posix_memalign(memory, alignment, size);
+    return may_allocate() ? __real_posix_memalign(memory, alignment, size) : ENOMEM;
 }
 
 static struct {
     struct compiled_model *model;
     struct program *program;
+    struct model_source source;
+    struct model_options options;
     struct carry carry;
     struct pool pool;
     void **constants;
@@ -233,22 +247,42 @@ static json_t *list_constants(void)
     return list;
 }
 
+static int compile(struct compiled_model **model)
+{
+    return compiled_model_create(&(struct backend_choice){&native_backend, NULL}, &driver.source,
+                                 &driver.options, model, &driver.error);
+}
+
+/* Gives the results other than -ENOMEM, up to the first load that met no failure. */
+static json_t *starve(void)
+{
+    json_t *surprises = json_array();
+    for (size_t spared = 0;; spared++) {
+        struct compiled_model *model = NULL;
+        failing_allocation = allocations + spared + 1;
+        int status = compile(&model);
+        bool has_failed = allocations >= failing_allocation;
+        failing_allocation = 0;
+        compiled_model_release(model);
+        if (!has_failed)
+            return json_pack("{sI so}", "loads", (json_int_t)spared, "surprises", surprises);
+        if (status != -ENOMEM)
+            json_array_append_new(surprises,
+                                  json_string(status < 0 ? driver.error.message : "loaded"));
+    }
+}
+
 static void load(const char *path, char **words)
 {
-    struct model_options options = {0};
     for (; words[0] && words[1]; words += 2)
-        require(model_options_set(&options, words[0], words[1], &driver.error) == 0);
-    struct model_source source = {0};
-    require(file_read_path(AT_FDCWD, path, &source.contents, &driver.error) == 0);
-    require(compiled_model_create(&(struct backend_choice){&native_backend, NULL}, &source,
-                                  &options, &driver.model, &driver.error) == 0);
+        require(model_options_set(&driver.options, words[0], words[1], &driver.error) == 0);
+    require(file_read_path(AT_FDCWD, path, &driver.source.contents, &driver.error) == 0);
+    require(compile(&driver.model) == 0);
     struct program *program = driver.program = driver.model->program;
     require(program->input_count <= MOST_TENSORS && program->output_count <= MOST_TENSORS);
-    require(carry_resolve(program, &options, &driver.carry, &driver.error) == 0);
+    require(carry_resolve(program, &driver.options, &driver.carry, &driver.error) == 0);
     allocate_generation();
     require(native_backend.read_weights(program, driver.constants, &driver.error) == 0);
-    bytes_free(&source.contents);
-    model_options_free(&options);
     require(native_backend.fold(program, driver.constants, &driver.executable, &driver.error) == 0);
     require(native_backend.create_instance(program, -1, &driver.instance, &driver.error) == 0);
     driver.ahead = allocate(program->ahead_bytes);
@@ -263,6 +297,8 @@ static json_t *obey(const char *line)
         return run(argument);
     if (strncmp(line, "set ", 4) == 0)
         return set_constant(argument);
+    if (strcmp(line, "starve\n") == 0)
+        return starve();
     return strcmp(line, "replan\n") == 0 ? replan() : list_constants();
 }
 
@@ -287,6 +323,8 @@ int main(int count, char **words)
     native_backend.destroy_executable(driver.executable);
     compiled_model_release(driver.model);
     free(driver.carry.items);
+    bytes_free(&driver.source.contents);
+    model_options_free(&driver.options);
     pool_free(&driver.pool);
     return 0;
 }

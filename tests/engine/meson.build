@@ -2,5 +2,5 @@ executable(
   'engine_driver',
   'engine_driver.c',
   dependencies: runtime_dep,
-  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign',
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pool_allocate',
 )

@@ -36,6 +36,12 @@ def test_kinds():
     assert kinds["unused"] == kinds["start"] == kinds["step"] == "buffer"
 
 
+def layer_constants():
+    weights = {"w": random_array((6, 5)), "gain": random_array((6,))}
+    weights |= dict.fromkeys(["scale", "shift", "mean", "variance"], np.ones(6, np.float32))
+    return weights | dict.fromkeys(["first", "twin"], random_array((6, 3)))
+
+
 def layers(weights, dynamic):
     nodes = [
         node("Transpose", "w", "turned"),
@@ -52,9 +58,7 @@ def layers(weights, dynamic):
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_each_update_equals_a_fresh_load(dynamic):
-    weights = {"w": random_array((6, 5)), "gain": random_array((6,))}
-    weights |= dict.fromkeys(["scale", "shift", "mean", "variance"], np.ones(6, np.float32))
-    weights |= dict.fromkeys(["first", "twin"], random_array((6, 3)))
+    weights = layer_constants()
     inputs = {"x": random_array((2, 5))}
     with Engine(layers(weights, dynamic)) as engine:
         engine.run(inputs)

@@ -91,6 +91,16 @@ def test_cells_exported_as_products(form, tmp_path):
     assert expect_ahead(*exported_cell(form, 700), "state", "h=h2") > 2
 
 
+def test_a_state_fixes_a_batch_that_the_file_leaves_open():
+    inputs = {"x": random_array((1, 1, 5)), "h": random_array((1, 1, 40))}
+    step = node("GRU", ["x", "w0", "r0", "b0", "", "h"], "y h2", hidden_size=40)
+    recurrent = graph_model([step], inputs, "y h2", layer_weights("GRU", 0, 5, 40)), inputs
+    for (model, inputs), axis in ((recurrent, 1), (exported_cell("Gemm of Concat", 40), 0)):
+        for port in [*model.graph.input, *model.graph.output]:
+            port.type.tensor_type.shape.dim[axis].dim_param = "batch"
+        expect_ahead(model, inputs, "state", "h=h2")
+
+
 def test_it_can_be_switched_off():
     model, inputs = exported_cell("two products", 40)
     with Engine(model, "state", "h=h2", "work-ahead", "off") as engine:
@@ -144,6 +154,18 @@ def test_only_the_last_step_is_left(head, tmp_path):
 @pytest.mark.parametrize("rows", [2, 3, 5, 6])
 def test_short_windows(rows):
     expect_ahead(*stacked("LSTM", {}, "all rows", rows=rows), "window", "x")
+
+
+def test_a_flattened_window(tmp_path):
+    nodes = [
+        node("Flatten", "x", "flat"),
+        node("Sub", "flat mean", "centred"),
+        node("Gemm", "centred w", "y", transB=1),
+    ]
+    inputs = {"x": random_array((1, 10, 6))}
+    model = graph_model(nodes, inputs, "y", {"mean": random_array((60,)), "w": weights((32, 60))})
+    expect_ahead(model, inputs, "window", "x:1")
+    assert tick_share(model, tmp_path, "--window", "x:1") < 0.2
 
 
 def test_a_reverse_layer_needs_the_whole_window():

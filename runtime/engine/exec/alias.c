@@ -267,11 +267,17 @@ static bool is_whole_view(const struct node *node)
     const struct value *input = node_input(node, 0);
     if (!input || value_is_static(input) != value_is_static(node->outputs[0]))
         return false;
+    if (!node->is_static)
+        return is_always_view(node);
+    if (node->output_count != 1 || value_bytes(input) == 0 ||
+        value_bytes(input) != value_bytes(node->outputs[0]))
+        return false;
+    /* It was prepared before, so only memory can be lacking. */
     struct solo solo;
-    if (!node->is_static || node->output_count != 1 || value_bytes(input) == 0 ||
-        value_bytes(input) != value_bytes(node->outputs[0]) ||
-        solo_prepare(&solo, node, false, NULL) < 0)
-        return !node->is_static && is_always_view(node);
+    if (solo_prepare(&solo, node, false, NULL) < 0) {
+        node->graph->model->out_of_memory = true;
+        return false;
+    }
     bool is_view = !solo.prepare.run;
     solo_free(&solo);
     return is_view;
@@ -365,5 +371,7 @@ int schedule_assign_storage(struct model *model, const struct constant_table *co
     struct assigner assigner = {schedule, constants, share};
     mark_ahead(model->graph);
     status = place_outputs(&assigner, model->graph->result, error);
-    return status < 0 ? status : assign_graph(&assigner, model->graph, error);
+    if (status == 0)
+        status = assign_graph(&assigner, model->graph, error);
+    return status < 0 ? status : model_status(model, error);
 }

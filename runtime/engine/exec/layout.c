@@ -36,7 +36,7 @@ static int plan_part(const struct layout *layout, bool is_ahead, size_t reserved
     int status = plan_arena(layout->planner, entries->tensors, entries->count, TENSOR_ALIGNMENT,
                             &entries->arena_bytes, error);
     if (status == 0 && entries->arena_bytes > MOST_ARENA_BYTES)
-        return fail(error, -ENOMEM, "a run needs %zu bytes of working memory; the limit is %zu",
+        return fail(error, -ENOSPC, "a run needs %zu bytes of working memory; the limit is %zu",
                     entries->arena_bytes, MOST_ARENA_BYTES);
     return status;
 }
@@ -72,6 +72,8 @@ int layout_replan(struct layout *layout, bool *changed, struct error *error)
         record(layout, &ahead, ahead.count ? whole.tensors[0].offset : 0);
         atomic_store_explicit(&layout->arena_bytes, whole.arena_bytes, memory_order_relaxed);
     }
+    if (status == -ENOMEM)
+        atomic_store_explicit(&layout->has_grown, true, memory_order_relaxed);
     *changed = status == 0;
     layout_entries_free(&ahead);
     layout_entries_free(&whole);

@@ -8,6 +8,9 @@
 
 #define FRAME_CACHE_BYTES ((size_t)2 << 20)
 
+/* Dead spills are looked for only once the total has doubled and grown by this, to stay linear. */
+#define SWEEP_BYTES ((size_t)1 << 20)
+
 static size_t aligned(size_t bytes)
 {
     return (bytes + TENSOR_ALIGNMENT - 1) & ~(size_t)(TENSOR_ALIGNMENT - 1);
@@ -107,13 +110,16 @@ static void release_spills(struct machine *machine, uint32_t time)
         *link = spill->next;
         *spill = (struct spill){0};
     }
+    machine->swept_bytes = machine->spilled_bytes;
 }
 
 /* What is being appended to gets twice the room, so that appending stays linear. */
 static int grow_spill(const struct step *step, uint32_t storage, size_t bytes, size_t keep)
 {
     struct machine *machine = step->frame->machine;
-    release_spills(machine, step->scheduled->start);
+    if (bytes > machine->spilled_bytes / 2 + SWEEP_BYTES ||
+        machine->spilled_bytes > 2 * machine->swept_bytes + SWEEP_BYTES)
+        release_spills(machine, step->scheduled->start);
     struct spill *spill = &machine->spills[storage];
     size_t allowed = MOST_SPILLED_BYTES - (machine->spilled_bytes - spill->room.capacity);
     if (bytes > allowed)

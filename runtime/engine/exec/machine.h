@@ -89,6 +89,7 @@ struct machine {
     struct spill *spills; /* likewise */
     uint32_t first_spill;
     size_t spilled_bytes;
+    size_t swept_bytes; /* what was left of those after the last sweep */
     bool has_spilled;
     bool has_overflowed;
     int64_t iterations;

@@ -99,6 +99,36 @@ static int find_timings(const struct model *model, const struct known_input *inp
     return 0;
 }
 
+/* Gives an input whose one dynamic dimension has to be `size` a static shape. */
+static void pin_dimension(struct node *node, size_t index, int axis, int64_t size)
+{
+    ringside_shape shape = node->inputs[index]->shape;
+    if (axis >= shape.rank || shape.dims[axis] >= 0 || size <= 0)
+        return;
+    shape.dims[axis] = size;
+    size_t count;
+    if (shape_elements(&shape, &count) && count > 0)
+        node_set_input(node, index, insert_reshape(node, node->inputs[index], &shape));
+}
+
+/* A state fixes the batch of what it is combined with, though the file leaves it open. */
+static int pin_batch(struct node *node, void *context, struct error *error)
+{
+    (void)context;
+    if (node->graph->parent)
+        return 0;
+    const struct value *hidden = node_input(node, RECURRENT_FIRST_STATE);
+    if (node_is_recurrent(node) && value_is_static(hidden) && hidden->shape.rank == 3) {
+        int axis = !recurrent_time_axis(node);
+        pin_dimension(node, 0, axis, hidden->shape.dims[axis]);
+    }
+    const struct value *joined = node_is(node, "Concat") ? node->outputs[0] : NULL;
+    for (size_t i = 0; value_is_static(joined) && i < node->input_count; i++)
+        pin_dimension(node, i, 0, joined->shape.dims[0]);
+    node_touch(node);
+    return infer_inserted(node, error);
+}
+
 /* Rows times constant weights. Gives the axis of the weights that is summed over, or -1. */
 static int summed_axis(const struct node *node)
 {
@@ -237,7 +267,9 @@ int model_work_ahead(struct model *model, const struct known_input *inputs, size
 {
     static node_visitor *const splits[] = {split_concatenated, split_into_bands};
     struct timings timings = {0};
-    int status = model_split_windows(model, inputs, count, error);
+    int status = graph_walk(model->graph, pin_batch, NULL, error);
+    if (status == 0)
+        status = model_split_windows(model, inputs, count, error);
     if (status == 0)
         status = model_rewrite(model, STAGE_SIMPLIFY, error);
     if (status == 0)

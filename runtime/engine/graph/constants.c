@@ -11,6 +11,10 @@
 
 #define SUFFIX_ROOM 32
 
+/* Folding can write this much, and this many times the file's tensors on top. */
+#define FOLD_ALLOWANCE_BYTES 4294967296.0
+#define FOLD_ALLOWANCE_FACTOR 64
+
 static bool is_read_by_runs(const struct value *value)
 {
     for (const struct use *use = value->uses; use && !value->data; use = use->next)
@@ -79,10 +83,27 @@ static void fill_table(struct model *model, struct constant_table *table)
                 add_entry(model, table, table->folds[i]->outputs[j]);
 }
 
+static int check_fold_size(const struct model *model, const struct node_list *folds,
+                           struct error *error)
+{
+    double allowed = FOLD_ALLOWANCE_BYTES, written = 0;
+    for (const struct value *value = model->stored; value; value = value->next_stored)
+        allowed += FOLD_ALLOWANCE_FACTOR * (double)value_bytes(value);
+    for (size_t i = 0; i < folds->count; i++)
+        for (size_t j = 0; j < folds->items[i]->output_count; j++)
+            written += (double)value_bytes(folds->items[i]->outputs[j]);
+    if (written <= allowed)
+        return 0;
+    return fail(error, -ENOSPC, "folding its constants would write %.0f bytes; the limit is %.0f",
+                written, allowed);
+}
+
 int constants_collect(struct model *model, struct constant_table *table, struct error *error)
 {
     struct node_list folds = {0};
     int status = graph_walk(model->graph, list_fold, &folds, error);
+    if (status == 0)
+        status = check_fold_size(model, &folds, error);
     *table = (struct constant_table){
         .folds = model_copy(model, folds.items, folds.count, sizeof *folds.items),
         .fold_count = folds.count,

@@ -35,16 +35,21 @@ static bool fix_stored(struct value *value)
 static bool evaluate(struct node *node, void *first_input)
 {
     struct solo solo;
-    if (solo_prepare(&solo, node, true, NULL) < 0)
+    struct model *model = node->graph->model;
+    int status = solo_prepare(&solo, node, true, NULL);
+    model->out_of_memory |= status == -ENOMEM;
+    if (status < 0)
         return false;
     if (first_input)
         solo.inputs[0].data = first_input;
     bool done = true;
     for (size_t i = 0; done && i < node->output_count; i++) {
-        solo.outputs[i].data = keep(node->graph->model, tensor_bytes(&solo.outputs[i]));
+        solo.outputs[i].data = keep(model, tensor_bytes(&solo.outputs[i]));
         done = solo.outputs[i].data != NULL;
     }
-    done = done && solo_run(&solo) == 0;
+    status = done ? solo_run(&solo) : 0;
+    model->out_of_memory |= status == -ENOMEM;
+    done = done && status == 0;
     for (size_t i = 0; done && i < node->output_count; i++) {
         node->outputs[i]->data = solo.outputs[i].data;
         node->outputs[i]->weights = WEIGHTS_NONE;

@@ -52,7 +52,10 @@ static int axis_after_reshape(const struct node *node, int axis)
         if (to->dims[i] == from->dims[axis] &&
             shape_product(to, 0, i) == shape_product(from, 0, axis))
             return i;
-    return NO_TIME_AXIS;
+    bool is_flattened = node->is_static && to->rank > 0 && from->dims[axis] > 1 &&
+                        shape_product(from, 0, axis) == 1 &&
+                        shape_product(to, 0, to->rank - 1) == 1;
+    return is_flattened ? to->rank - 1 : NO_TIME_AXIS;
 }
 
 static bool keeps_rows_of_first_input(const struct node *node, int axis)
@@ -88,31 +91,39 @@ int row_axis_after(const struct node *node, size_t index, int axis)
     return keeps_rows_of_first_input(node, axis) ? axis : NO_TIME_AXIS;
 }
 
-static const struct node *search(const struct value *value, int axis, int *budget)
+static bool sums_over(const struct node *node, int axis)
+{
+    return (node_is(node, "MatMul") || node_is(node, "Gemm")) &&
+           axis == node->inputs[0]->shape.rank - 1 && node->inputs[1]->is_constant;
+}
+
+static const struct node *search(const struct value *value, int axis, bool or_product, int *budget)
 {
     for (const struct use *use = value->uses; use && (*budget)-- > 0; use = use->next) {
         const struct node *node = use->node;
-        if (node_is_recurrent(node) && use->index == 0 && axis == recurrent_time_axis(node))
+        if (use->index == 0 && (node_is_recurrent(node) ? axis == recurrent_time_axis(node)
+                                                        : or_product && sums_over(node, axis)))
             return node;
         int next = row_axis_after(node, use->index, axis);
         bool is_followed = next != NO_TIME_AXIS && next < node->outputs[0]->shape.rank;
-        const struct node *found = is_followed ? search(node->outputs[0], next, budget) : NULL;
+        const struct node *found =
+            is_followed ? search(node->outputs[0], next, or_product, budget) : NULL;
         if (found)
             return found;
     }
     return NULL;
 }
 
-const struct node *find_recurrent_reader(const struct value *value, int axis)
+const struct node *find_row_reader(const struct value *value, int axis, bool or_product)
 {
     int budget = MOST_SEARCHED_USES;
-    return search(value, axis, &budget);
+    return search(value, axis, or_product, &budget);
 }
 
 int find_time_axis(const struct value *input)
 {
     for (int axis = 0; axis < input->shape.rank; axis++)
-        if (find_recurrent_reader(input, axis))
+        if (find_row_reader(input, axis, false))
             return axis;
     return NO_TIME_AXIS;
 }

@@ -15,30 +15,10 @@
 #define MOST_ROW_INPUTS 16
 #define PIECES_MARK "pieces"
 
-enum { INPUT_LENGTHS = 4, INPUT_FIRST_STATE = 5, RECURRENT_INPUTS = 8 };
-
 struct splitter {
     int64_t piece_rows;
     struct value *pieces[MOST_PIECES + 1];
 };
-
-/* Pieces have the same bounds in all values of the same length. */
-struct rows {
-    int64_t length;
-    size_t piece_count;
-};
-
-static struct rows rows_of(const struct splitter *splitter, int64_t length)
-{
-    return (struct rows){length, (size_t)((length - 2) / splitter->piece_rows + 2)};
-}
-
-static int64_t piece_start(const struct splitter *splitter, struct rows rows, size_t piece)
-{
-    if (piece + 1 >= rows.piece_count)
-        return piece == rows.piece_count ? rows.length : rows.length - 1;
-    return (int64_t)piece * splitter->piece_rows;
-}
 
 /* NO_TIME_AXIS unless the value is in pieces. */
 static int split_axis(const struct value *value)
@@ -49,20 +29,35 @@ static int split_axis(const struct value *value)
                : NO_TIME_AXIS;
 }
 
-static struct value *piece_of(const struct splitter *splitter, struct node *place,
-                              struct value *value, int axis, size_t piece)
+static size_t piece_count(const struct value *split)
 {
-    if (split_axis(value) == axis)
-        return value->producer->inputs[piece];
-    struct rows rows = rows_of(splitter, value->shape.dims[axis]);
-    return insert_slice(place, value, axis, piece_start(splitter, rows, piece),
-                        piece_start(splitter, rows, piece + 1));
+    return split->producer->input_count;
 }
 
-static struct value *join(const struct splitter *splitter, struct node *place, struct rows rows,
+static int64_t piece_length(const struct value *split, size_t piece)
+{
+    return split->producer->inputs[piece]->shape.dims[split_axis(split)];
+}
+
+/* The part of `value` along `axis` that goes with a piece of `split`, which is as long. Only the
+ * last two pieces can be shorter than the first. */
+static struct value *piece_of(struct node *place, struct value *value, int axis,
+                              const struct value *split, size_t piece)
+{
+    size_t last = piece_count(split) - 1;
+    if (split_axis(value) == axis && piece_count(value) == last + 1 &&
+        piece_length(value, 0) == piece_length(split, 0) &&
+        piece_length(value, last) == piece_length(split, last))
+        return value->producer->inputs[piece];
+    int64_t start = piece == last ? value->shape.dims[axis] - piece_length(split, last)
+                                  : (int64_t)piece * piece_length(split, 0);
+    return insert_slice(place, value, axis, start, start + piece_length(split, piece));
+}
+
+static struct value *join(const struct splitter *splitter, struct node *place, size_t count,
                           int axis)
 {
-    struct node *concat = graph_insert(place, "Concat", splitter->pieces, rows.piece_count, 1);
+    struct node *concat = graph_insert(place, "Concat", splitter->pieces, count, 1);
     node_set_int(concat, "axis", axis);
     node_set_bytes(concat, PIECES_MARK, "", 1);
     return node_output(concat, 0);
@@ -86,7 +81,7 @@ static bool steps_through_all_rows(struct node *node, int64_t length)
         return false;
     int64_t lengths[MOST_ROW_INPUTS];
     size_t count = 0;
-    struct value *given = node_input(node, INPUT_LENGTHS);
+    struct value *given = node_input(node, RECURRENT_LENGTHS_INPUT);
     if (given && !value_read_ints(given, lengths, COUNT_OF(lengths), &count))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -101,22 +96,21 @@ static void split_recurrent(struct splitter *splitter, struct node *node)
     int axis = recurrent_time_axis(node);
     if (split_axis(x) != axis || !steps_through_all_rows(node, x->shape.dims[axis]))
         return;
-    struct rows rows = rows_of(splitter, x->shape.dims[axis]);
     size_t state_count = node_is(node, "LSTM") ? 2 : 1;
-    size_t input_count = node_is(node, "LSTM") ? RECURRENT_INPUTS : INPUT_FIRST_STATE + 1;
+    size_t input_count = node_is(node, "LSTM") ? RECURRENT_INPUTS : RECURRENT_FIRST_STATE + 1;
     struct value *inputs[RECURRENT_INPUTS];
     for (size_t i = 0; i < RECURRENT_INPUTS; i++)
-        inputs[i] = i == INPUT_LENGTHS ? NULL : node_input(node, i);
-    for (size_t piece = 0; piece < rows.piece_count; piece++) {
-        inputs[0] = piece_of(splitter, node, x, axis, piece);
+        inputs[i] = i == RECURRENT_LENGTHS_INPUT ? NULL : node_input(node, i);
+    for (size_t piece = 0; piece < piece_count(x); piece++) {
+        inputs[0] = x->producer->inputs[piece];
         struct node *clone = insert_clone(node, inputs, input_count, 1 + state_count);
         splitter->pieces[piece] = node_output(clone, 0);
         for (size_t i = 0; i < state_count; i++)
-            inputs[INPUT_FIRST_STATE + i] = node_output(clone, 1 + i);
+            inputs[RECURRENT_FIRST_STATE + i] = node_output(clone, 1 + i);
     }
-    value_replace(node_output(node, 0), join(splitter, node, rows, axis));
+    value_replace(node_output(node, 0), join(splitter, node, piece_count(x), axis));
     for (size_t i = 0; i < state_count; i++)
-        value_replace(node_output(node, 1 + i), inputs[INPUT_FIRST_STATE + i]);
+        value_replace(node_output(node, 1 + i), inputs[RECURRENT_FIRST_STATE + i]);
 }
 
 /* A list that older opsets have as an attribute. False if it is there but not fixed. */
@@ -155,7 +149,8 @@ static bool takes_last_row(struct node *node, int axis)
 {
     const struct value *input = node->inputs[0];
     int64_t length = input->shape.dims[axis];
-    if (value_elements(node->outputs[0]) != value_elements(input) / (size_t)length)
+    if (value_elements(node->outputs[0]) != value_elements(input) / (size_t)length ||
+        piece_length(input, piece_count(input) - 1) != 1)
         return false;
     if (node_is(node, "Slice"))
         return slices_from_last_row(node, axis);
@@ -178,16 +173,15 @@ static int companion_axis(const struct node *node, size_t index, int axis)
     return !is_whole && own >= 0 && shape->dims[own] == output->dims[axis] ? own : NO_TIME_AXIS;
 }
 
-static struct value *insert_piece(const struct splitter *splitter, struct node *node, size_t lead,
-                                  int output_axis, size_t piece)
+static struct value *insert_piece(struct node *node, size_t lead, int output_axis, size_t piece)
 {
     struct value *inputs[MOST_ROW_INPUTS];
     struct value *split = node->inputs[lead];
     if (node->op->flags & OP_VIEW) {
-        struct value *part = split->producer->inputs[piece];
         ringside_shape shape = node->outputs[0]->shape;
-        shape.dims[output_axis] = part->shape.dims[split_axis(split)];
-        return insert_reshape(node, part, &shape);
+        shape.dims[output_axis] /= split->shape.dims[split_axis(split)];
+        shape.dims[output_axis] *= piece_length(split, piece);
+        return insert_reshape(node, split->producer->inputs[piece], &shape);
     }
     for (size_t i = 0; i < node->input_count; i++) {
         inputs[i] = node->inputs[i];
@@ -195,7 +189,7 @@ static struct value *insert_piece(const struct splitter *splitter, struct node *
             continue;
         int axis = i == lead ? split_axis(split) : companion_axis(node, i, output_axis);
         if (axis != NO_TIME_AXIS)
-            inputs[i] = piece_of(splitter, node, inputs[i], axis, piece);
+            inputs[i] = piece_of(node, inputs[i], axis, split, piece);
     }
     return node_output(insert_clone(node, inputs, node->input_count, 1), 0);
 }
@@ -205,19 +199,19 @@ static void split_rowwise(struct splitter *splitter, struct node *node, size_t l
     struct value *split = node->inputs[lead];
     int axis = split_axis(split);
     if (lead == 0 && takes_last_row(node, axis)) {
-        struct value *last = split->producer->inputs[split->producer->input_count - 1];
+        struct value *last = split->producer->inputs[piece_count(split) - 1];
         value_replace(node->outputs[0], insert_reshape(node, last, &node->outputs[0]->shape));
         return;
     }
     int output_axis = row_axis_after(node, lead, axis);
-    if (output_axis == NO_TIME_AXIS || node->input_count > MOST_ROW_INPUTS ||
-        output_axis >= node->outputs[0]->shape.rank ||
-        node->outputs[0]->shape.dims[output_axis] != split->shape.dims[axis])
+    const ringside_shape *output = &node->outputs[0]->shape;
+    if (output_axis == NO_TIME_AXIS || output_axis >= output->rank ||
+        node->input_count > MOST_ROW_INPUTS ||
+        (!(node->op->flags & OP_VIEW) && output->dims[output_axis] != split->shape.dims[axis]))
         return;
-    struct rows rows = rows_of(splitter, split->shape.dims[axis]);
-    for (size_t piece = 0; piece < rows.piece_count; piece++)
-        splitter->pieces[piece] = insert_piece(splitter, node, lead, output_axis, piece);
-    value_replace(node->outputs[0], join(splitter, node, rows, output_axis));
+    for (size_t piece = 0; piece < piece_count(split); piece++)
+        splitter->pieces[piece] = insert_piece(node, lead, output_axis, piece);
+    value_replace(node->outputs[0], join(splitter, node, piece_count(split), output_axis));
 }
 
 static int split_node(struct node *node, void *splitter, struct error *error)
@@ -240,13 +234,16 @@ static struct value *split_window(struct splitter *splitter, const struct known_
     struct value *input = window->value;
     struct node *place = input->graph->first;
     struct use *older_uses = input->uses;
-    struct rows rows = rows_of(splitter, input->shape.dims[window->time_axis]);
-    for (size_t piece = 0; piece < rows.piece_count; piece++) {
-        struct value *part = piece_of(splitter, place, input, window->time_axis, piece);
-        splitter->pieces[piece] =
-            piece + 1 < rows.piece_count ? INSERT(place, "Ahead", part) : part;
+    int axis = window->time_axis;
+    int64_t past = input->shape.dims[axis] - 1;
+    size_t count = 0;
+    for (int64_t start = 0, end; start < past; start = end) {
+        end = past - start < splitter->piece_rows ? past : start + splitter->piece_rows;
+        splitter->pieces[count++] =
+            INSERT(place, "Ahead", insert_slice(place, input, axis, start, end));
     }
-    struct value *joined = join(splitter, place, rows, window->time_axis);
+    splitter->pieces[count++] = insert_slice(place, input, axis, past, past + 1);
+    struct value *joined = join(splitter, place, count, axis);
     for (struct use *use = older_uses, *next; joined && use; use = next) {
         next = use->next;
         node_set_input(use->node, use->index, joined);
@@ -259,7 +256,7 @@ static bool is_worth_splitting(const struct known_input *input)
     if (input->time_axis == NO_TIME_AXIS || input->value->shape.dims[input->time_axis] < 2 ||
         value_elements(input->value) == 0)
         return false;
-    const struct node *reader = find_recurrent_reader(input->value, input->time_axis);
+    const struct node *reader = find_row_reader(input->value, input->time_axis, true);
     return reader && reader->is_static && !reader->graph->parent;
 }
 
