@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/host_checks.h"
 #include "cli/output.h"
-#include "service/host_checks.h"
 #include "service/model_report.h"
 
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /* Finds the command that the arguments name, runs it, and turns its result into an exit status. */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/connection.h"
 #include "cli/help.h"
 #include "cli/output.h"
 
@@ -12,9 +13,16 @@
 #define MOST_SUBCOMMANDS 32
 
 static const struct command *const commands[] = {
+    &serve_command,
+    &list_command,
+    &load_command,
+    &unload_command,
     &run_command,
+    &weights_command,
+    &streams_command,
     &inspect_command,
     &plan_command,
+    &doctor_command,
     NULL,
 };
 
@@ -104,7 +112,8 @@ static int dispatch(struct selection *selection, char **words, struct error *err
     struct arguments arguments;
     int status = arguments_parse(command, words, &arguments, error);
     if (status == 0)
-        status = command->run(&arguments, error);
+        status = command->run ? command->run(&arguments, error)
+                              : with_runtime(&arguments, command->run_connected, error);
     arguments_free(&arguments);
     return status;
 }

@@ -43,10 +43,44 @@ static int run_file(const char *path, const struct arguments *arguments, struct 
     return status;
 }
 
+static int run_served(ringside_client *client, const struct arguments *arguments,
+                      struct error *error)
+{
+    struct remote_model model = {.client = client,
+                                 .name = arguments->operands[0],
+                                 .stream = flag_value(arguments, "stream")};
+    struct tensor_list outputs = {0};
+    uint64_t generation;
+    int status = connection_timeout(arguments, &model.timeout_ns, error);
+    if (status == 0)
+        status = remote_run(&model, arguments->operands + 1, arguments->operand_count - 1, &outputs,
+                            &generation, error);
+    if (status == 0)
+        status = deliver_outputs(arguments, &outputs, generation, error);
+    tensor_list_free(&outputs);
+    return status;
+}
+
 static int run(const struct arguments *arguments, struct error *error)
 {
     const char *path = flag_value(arguments, "file");
-    return path ? run_file(path, arguments, error) : fail(error, WRONG_USAGE, "give --file FILE");
+    if (path)
+        return run_file(path, arguments, error);
+    if (arguments->operand_count == 0)
+        return fail(error, WRONG_USAGE, "give the name of a served model, or --file FILE");
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct flag *flag = &arguments->flags[i];
+        if (flag->table == model_option_specs && strcmp(flag->spec->key, "stream") != 0)
+            return fail(error, WRONG_USAGE,
+                        "--%s needs --file; a served model has the options that it was loaded with",
+                        flag->spec->key);
+    }
+    int status = with_runtime(arguments, run_served, error);
+    struct stat file;
+    if (status < 0 && stat(arguments->operands[0], &file) == 0 && S_ISREG(file.st_mode))
+        error_append(error, " (to run the file %s itself, put --file before it)",
+                     arguments->operands[0]);
+    return status;
 }
 
 const struct command run_command = {
@@ -57,6 +91,6 @@ const struct command run_command = {
                "They are converted to the model's types if their values fit. The outputs go to\n"
                "output_0.npy, output_1.npy, ... States and windows start from zeros.",
     .most_operands = ANY_NUMBER,
-    .flags = {run_flags, model_option_specs},
+    .flags = {run_flags, connection_flags, model_option_specs},
     .run = run,
 };

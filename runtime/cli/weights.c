@@ -1,6 +1,7 @@
 #include "cli/change.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
+#include "cli/model_argument.h"
 #include "cli/model_text.h"
 #include "cli/output.h"
 
