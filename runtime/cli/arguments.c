@@ -9,11 +9,15 @@
 #define MOST_FLAGS 128
 #define LONGEST_KEY 64
 
-const struct option_spec common_flags[] = {
-    {"json", NULL, "print the result as JSON", false},
-    {"help", NULL, "show this help", false},
-    {0},
-};
+const struct option_spec *common_flags(const struct command *command)
+{
+    static const struct option_spec flags[] = {
+        {"json", NULL, "print the result as JSON", false},
+        {"help", NULL, "show this help", false},
+        {0},
+    };
+    return command->has_no_report ? flags + 1 : flags;
+}
 
 static bool find_in_table(const struct option_spec *table, const char *key, struct flag *flag)
 {
@@ -35,7 +39,7 @@ bool command_find_flag(const struct command *command, const char *key, size_t le
     for (size_t i = 0; command->subcommands && command->subcommands[i]; i++)
         if (command_find_flag(command->subcommands[i], key, length, flag))
             return true;
-    return find_in_table(common_flags, spelled, flag);
+    return find_in_table(common_flags(command), spelled, flag);
 }
 
 static int refuse_flag(const struct command *command, const char *word, struct error *error)
@@ -43,7 +47,8 @@ static int refuse_flag(const struct command *command, const char *word, struct e
     const char *keys[MOST_FLAGS + 1] = {0};
     size_t count = 0;
     for (size_t i = 0; i <= MOST_FLAG_GROUPS; i++) {
-        const struct option_spec *spec = i < MOST_FLAG_GROUPS ? command->flags[i] : common_flags;
+        const struct option_spec *spec =
+            i < MOST_FLAG_GROUPS ? command->flags[i] : common_flags(command);
         for (; spec && spec->key && count < MOST_FLAGS; spec++)
             keys[count++] = spec->key;
     }

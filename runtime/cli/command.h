@@ -32,8 +32,9 @@ struct command {
     size_t least_operands;
     size_t most_operands;
 
-    /* Each table ends with a NULL key. --json, which all commands take, is in none. */
+    /* Each table ends with a NULL key. --json and --help are in none. */
     const struct option_spec *flags[MOST_FLAG_GROUPS];
+    bool has_no_report; /* and so no --json */
 
     /* One of these three. */
     int (*run)(const struct arguments *arguments, struct error *error);
@@ -42,7 +43,8 @@ struct command {
     const struct command *const *subcommands; /* ends with NULL */
 };
 
-extern const struct option_spec common_flags[];
+/* --help, and --json if the command has a report. */
+const struct option_spec *common_flags(const struct command *command);
 
 /* The flag of `command`, or of any below it, that the first `length` bytes of `key` spell. */
 bool command_find_flag(const struct command *command, const char *key, size_t length,

@@ -24,7 +24,7 @@ static int print_flags(const struct command *command, struct error *error)
         else
             add_flags(&own, command->flags[i]);
     }
-    add_flags(&own, common_flags);
+    add_flags(&own, common_flags(command));
     puts("\nOptions:");
     int status = table_print(&own, error);
     if (status < 0 || !takes_model_options)

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/model_argument.h"
+#include "service/settings.h"
 
 #include <stdlib.h>
 
@@ -49,6 +50,6 @@ const struct command load_command = {
                "channels carry on, and options that are not restated stay.",
     .least_operands = 1,
     .most_operands = 1,
-    .flags = {check_flags, connection_flags, model_option_specs},
+    .flags = {check_option_specs, connection_flags, model_option_specs},
     .run = load,
 };

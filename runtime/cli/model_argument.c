@@ -6,11 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-const struct option_spec check_flags[] = {
-    {"check", "DIR", "publish only if its input_i.npy give its output_i.npy", false},
-    {0},
-};
-
 /* A name has no "/", but both it and the path can hold "=". */
 static const char *find_separator(const char *word)
 {

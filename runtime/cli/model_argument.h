@@ -3,9 +3,6 @@
 
 #include "cli/command.h"
 
-/* --check */
-extern const struct option_spec check_flags[];
-
 struct model_argument {
     char name[256];
     const char *path; /* points into the word */

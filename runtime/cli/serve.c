@@ -71,7 +71,7 @@ static int refuse_unused_model_flags(const struct arguments *arguments, struct e
 {
     for (size_t i = 0; i < arguments->flag_count; i++) {
         const struct flag *flag = &arguments->flags[i];
-        if (flag->table == model_option_specs || flag->table == check_flags)
+        if (flag->table == model_option_specs || flag->table == check_option_specs)
             return fail(error, WRONG_USAGE,
                         "--%s is for a model, but none is named; add its file, or give the option "
                         "to \"ringside load\"",
@@ -117,6 +117,7 @@ const struct command serve_command = {
                "Model options apply to the files named here, or, if there are none, to every\n"
                "model of the configuration.",
     .most_operands = ANY_NUMBER,
-    .flags = {serve_flags, runtime_option_specs, check_flags, model_option_specs},
+    .flags = {serve_flags, runtime_option_specs, check_option_specs, model_option_specs},
+    .has_no_report = true,
     .run = serve,
 };

@@ -1,9 +1,9 @@
 #include "cli/change.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
-#include "cli/model_argument.h"
 #include "cli/model_text.h"
 #include "cli/output.h"
+#include "service/settings.h"
 
 typedef int source_call(ringside_client *client, const char *model, const ringside_source *source,
                         const ringside_change_options *options, ringside_change *change);
@@ -145,7 +145,7 @@ static const struct command weights_update = {
                "active generation keeps serving.",
     .least_operands = 2,
     .most_operands = 2,
-    .flags = {partial_flags, check_flags, on_swap_flags, connection_flags},
+    .flags = {partial_flags, check_option_specs, on_swap_flags, connection_flags},
     .run = update,
 };
 
@@ -178,7 +178,7 @@ static const struct command weights_swap = {
     .details = "It is folded if need be, and warmed first. The active one becomes the previous.",
     .least_operands = 1,
     .most_operands = 1,
-    .flags = {generation_flags, check_flags, on_swap_flags, connection_flags},
+    .flags = {generation_flags, check_option_specs, on_swap_flags, connection_flags},
     .run = swap,
 };
 

@@ -21,9 +21,8 @@ static const struct {
     enum section_kind kind;
     const struct option_spec *specs;
 } key_tables[] = {
-    {SECTION_RUNTIME, runtime_option_specs},
-    {SECTION_STREAM, stream_option_specs},
-    {SECTION_MODEL, model_file_specs},
+    {SECTION_RUNTIME, runtime_option_specs}, {SECTION_STREAM, stream_option_specs},
+    {SECTION_MODEL, file_option_specs},      {SECTION_MODEL, check_option_specs},
     {SECTION_MODEL, model_option_specs},
 };
 

@@ -73,12 +73,13 @@ const struct option_spec stream_option_specs[] = {
     {0},
 };
 
-enum { MODEL_FILE, MODEL_CHECK };
+const struct option_spec file_option_specs[] = {
+    {"file", "FILE", "the model", false},
+    {0},
+};
 
-const struct option_spec model_file_specs[] = {
-    [MODEL_FILE] = {"file", "FILE", "the model", false},
-    [MODEL_CHECK] = {"check", "DIR", "publish only if its input_i.npy give its output_i.npy",
-                     false},
+const struct option_spec check_option_specs[] = {
+    {"check", "DIR", "publish only if its input_i.npy give its output_i.npy", false},
     {0},
 };
 
@@ -293,9 +294,11 @@ int model_settings_set(struct model_settings *model, const char *key, const char
                        struct error *error)
 {
     size_t index;
-    if (option_find(model_file_specs, key, &index, NULL) < 0)
-        return model_options_set(&model->options, key, value, error);
-    return set_path(index == MODEL_FILE ? &model->path : &model->check_dir, value, error);
+    if (option_find(file_option_specs, key, &index, NULL) == 0)
+        return set_path(&model->path, value, error);
+    if (option_find(check_option_specs, key, &index, NULL) == 0)
+        return set_path(&model->check_dir, value, error);
+    return model_options_set(&model->options, key, value, error);
 }
 
 static int check_name(const char *kind, const char *name, struct error *error)

@@ -54,7 +54,8 @@ struct settings {
 
 extern const struct option_spec runtime_option_specs[];
 extern const struct option_spec stream_option_specs[];
-extern const struct option_spec model_file_specs[];
+extern const struct option_spec file_option_specs[];  /* a model's "file" */
+extern const struct option_spec check_option_specs[]; /* and its "check" */
 
 /* Indexed by ringside_wait_mode; ends with NULL. */
 extern const char *const wait_mode_names[];

@@ -155,19 +155,19 @@ def write_bad_models():
     """Each path, with what a message about it must say."""
     whole = Path(save_policy("whole.onnx", weights(1))).read_bytes()
     Path("cut.onnx").write_bytes(whole[: len(whole) // 2])
-    Path("empty.onnx").touch()
+    Path("blank.onnx").touch()
     Path("notes.onnx").write_text("These are not the weights.\n")
     Path("pointer.onnx").write_text(POINTER)
-    os.mkdir("folder.onnx")
+    os.mkdir("saved_model")
     nodes = [node("Det", "x", "d", name="first"), node("Celebrate", "d", "y", name="second")]
     onnx.save(graph_model(nodes, {"x": np.eye(2, dtype=np.float32)}, "y"), "exotic.onnx")
     return {
         "absent.onnx": ["No such file"],
         "cut.onnx": ["truncated"],
-        "empty.onnx": ["empty"],
+        "blank.onnx": ["empty"],
         "notes.onnx": ["ONNX"],
         "pointer.onnx": ["Git LFS", "git lfs pull"],
-        "folder.onnx": ["folder"],
+        "saved_model": ["folder"],
         "obs.npy": [".npy"],
         "exotic.onnx": ["Det", "first", "Celebrate", "second"],
     }

@@ -57,6 +57,7 @@ def test_version():
         ("run", "--file"),
         ("run policy obs.npy --state a=b", "--state needs --file"),
         ("serve --wait spinn", 'did you mean "spin"'),
+        ("serve --json", "unknown option --json"),
         ("serve --cpus 3-1", '--cpus: "3-1"'),
         ("serve --state a=b", "none is named"),
         ("serve =policy.onnx", "cannot name a model"),
