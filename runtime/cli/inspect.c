@@ -7,6 +7,7 @@
 #include "service/model_report.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MOST_SHOWN_CONSTANTS 24
@@ -17,18 +18,39 @@ static bool needs_quotes(const char *name)
     return name[strspn(name, SHELL_SAFE)] != '\0';
 }
 
-static void print_suggestions(const json_t *pairs)
+/* For between a shell's single quotes. NULL when out of memory. */
+static char *escape_quotes(const char *name)
 {
-    if (json_array_size(pairs))
-        puts("\nLikely states, which the runtime can keep for each channel:");
-    size_t i;
-    const json_t *pair;
-    json_array_foreach (pairs, i, pair) {
-        const char *input = member_text(pair, "input");
-        const char *output = member_text(pair, "output");
+    static const char quote[] = "'\\''";
+    char *escaped = calloc(strlen(name) + 1, strlen(quote));
+    for (char *end = escaped; end && *name; name++)
+        end = *name == '\'' ? stpcpy(end, quote) : mempcpy(end, name, 1);
+    return escaped;
+}
+
+/* Ready to paste into a shell. */
+static int print_suggestion(const json_t *pair, struct error *error)
+{
+    char *input = escape_quotes(member_text(pair, "input"));
+    char *output = escape_quotes(member_text(pair, "output"));
+    int status = input && output ? 0 : fail_memory(error);
+    if (status == 0) {
         const char *quote = needs_quotes(input) || needs_quotes(output) ? "'" : "";
         print_line("  --state %s%s=%s%s", quote, input, output, quote);
     }
+    free(input);
+    free(output);
+    return status;
+}
+
+static int print_suggestions(const json_t *pairs, struct error *error)
+{
+    if (json_array_size(pairs))
+        puts("\nLikely states, which the runtime can keep for each channel:");
+    int status = 0;
+    for (size_t i = 0; i < json_array_size(pairs) && status == 0; i++)
+        status = print_suggestion(json_array_get(pairs, i), error);
+    return status;
 }
 
 static int print_inspection(const json_t *model, struct error *error)
@@ -39,7 +61,8 @@ static int print_inspection(const json_t *model, struct error *error)
     print_line("Backend:  %s, on %s%s%s", member_text(model, "backend"),
                member_text(model, "device"), *reason ? ": " : "", reason);
     int status = print_signature(model, error);
-    print_suggestions(json_object_get(model, "suggested_states"));
+    if (status == 0)
+        status = print_suggestions(json_object_get(model, "suggested_states"), error);
     if (status == 0)
         status = print_metadata(model, error);
     return status < 0 ? status : print_constants(model, MOST_SHOWN_CONSTANTS, error);

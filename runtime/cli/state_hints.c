@@ -63,7 +63,7 @@ static const char *take_word(const char *name, char *word)
 static struct stem stem_of(const char *full_name)
 {
     char name[LONGEST_NAME] = "";
-    strncat(name, full_name, sizeof name - 1);
+    memcpy(name, full_name, strnlen(full_name, sizeof name - 1));
     struct stem stem = {0};
     char *words = stem.words;
     char *letters = stem.letters;

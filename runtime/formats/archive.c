@@ -1,5 +1,6 @@
 #include "formats/archive.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 /* What deflate can reach at best. A directory that claims more must not cost us the memory. */
@@ -65,7 +66,8 @@ int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, str
     if (entry.size > MOST_ENTRY_BYTES)
         return fail(error, -EFBIG, "it is larger than the limit of %d GiB",
                     (int)(MOST_ENTRY_BYTES >> 30));
-    if (entry.size / MOST_COMPRESSION > entry.comp_size)
+    bool is_bounded = entry.comp_method == ZIP_CM_STORE || entry.comp_method == ZIP_CM_DEFLATE;
+    if (is_bounded && entry.size / MOST_COMPRESSION > entry.comp_size)
         return fail(error, -EINVAL, "the zip archive is damaged: %zu bytes cannot unpack to %zu",
                     (size_t)entry.comp_size, (size_t)entry.size);
     uint8_t *data = malloc(entry.size + 1);

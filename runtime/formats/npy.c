@@ -185,7 +185,7 @@ static void rearrange(uint8_t *to, const uint8_t *from, size_t bytes, const stru
 {
     const ringside_shape *shape = &header->shape;
     size_t size = ringside_type_size(header->type);
-    size_t strides[RINGSIDE_MAX_RANK];
+    size_t strides[RINGSIDE_MAX_RANK] = {0};
     size_t stride = size;
     for (int i = 0; i < shape->rank; i++) {
         int axis = header->fortran_order ? i : shape->rank - 1 - i;

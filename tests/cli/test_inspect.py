@@ -1,5 +1,7 @@
 """`ringside inspect`."""
 
+import shlex
+
 import numpy as np
 import onnx
 import pytest
@@ -64,6 +66,14 @@ def test_states_are_paired_by_name(inputs, outputs, expected):
     nodes = [node("Relu", [a], [b]) for a, b in zip(arrays, outputs.split(), strict=True)]
     onnx.save(graph_model(nodes, arrays, outputs), "model.onnx")
     assert suggestions("model.onnx") == expected.split()
+
+
+def test_a_suggestion_can_be_pasted_into_a_shell():
+    source, result = "it's $h in", "it's $h out"
+    inputs = {source: np.zeros(1, np.float32)}
+    onnx.save(graph_model([node("Relu", [source], [result])], inputs, [result]), "model.onnx")
+    (line,) = (line for line in ringside("inspect", "model.onnx").split("\n") if "--state" in line)
+    assert shlex.split(line) == ["--state", f"{source}={result}"]
 
 
 def test_tensors_of_other_types_or_shapes_are_not_paired():
