@@ -237,3 +237,16 @@ def test_sine_and_cosine_keep_their_relative_precision(isa):
         (actual,) = run(*node_model(name, [x]), isa=isa)
         with np.errstate(invalid="ignore"):
             np.testing.assert_allclose(actual, function(x.astype(np.float64)), rtol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[2:])
+def test_every_half_widens_exactly_and_ties_round_to_even(dtype):
+    halves = np.arange(2**16, dtype=np.uint16).view(dtype)
+    with np.errstate(all="ignore"):
+        singles = halves.astype(np.float32)
+        midpoints = (singles[1:] / 2 + singles[:-1] / 2)[np.abs(singles[1:]) > 1e-30]
+        nearby = np.concatenate([midpoints, np.nextafter(midpoints, np.float32(np.inf))])
+        batch = Batch()
+        batch.add("Cast", halves, to=onnx_type(np.float32), expected=singles)
+        batch.add("Cast", nearby, to=onnx_type(dtype), expected=nearby.astype(dtype))
+        batch.check(ISAS, tolerance=0)

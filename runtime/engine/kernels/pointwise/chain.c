@@ -261,7 +261,7 @@ static void convert_slot(ringside_type type, struct chain_slot *slot, float *to,
                          size_t columns)
 {
     size_t distinct_columns = slot->column_stride ? columns : 1;
-    ISA_NAME(floats_from_integers)
+    ISA_NAME(load_floats)
     (type, to, slot->data, slot->row_stride ? rows : 1, distinct_columns, slot->row_stride);
     slot->data = to;
     slot->row_stride = slot->row_stride ? distinct_columns : 0;
@@ -282,7 +282,7 @@ static void run(const struct chain *chain, struct chain_slot slots[CHAIN_SLOTS],
     if (chain->output_type == RINGSIDE_FLOAT32)
         return run_step(&chain->steps[last], slots, to, rows, columns);
     run_step(&chain->steps[last], slots, scratch, rows, columns);
-    ISA_NAME(floats_to_bytes)(chain->output_type, to, scratch, rows * columns);
+    ISA_NAME(store_floats)(chain->output_type, to, scratch, rows * columns);
 }
 
 const struct chain_kernels ISA_NAME(chain_kernels) = {.run = run};

@@ -78,16 +78,19 @@ struct chain_step {
 struct chain {
     uint8_t input_count;
     uint8_t step_count;
-    uint8_t converts;    /* whether any of these types is not float32 */
-    uint8_t output_type; /* float32, bool, int8 or uint8 */
+    uint8_t converts; /* whether any of these types is not float32 */
+    uint8_t output_type;
     uint8_t input_types[CHAIN_INPUTS + 1];
     struct chain_step steps[CHAIN_STEPS];
 };
 
-/* The types that a chain's inputs can have. They become float32 as by a cast. */
+/* Inputs become float32, and the result becomes the output's type, as by a cast. */
+#define CHAIN_OUTPUT_TYPES                                                                         \
+    (1u << RINGSIDE_FLOAT32 | 1u << RINGSIDE_FLOAT16 | 1u << RINGSIDE_BFLOAT16 |                   \
+     1u << RINGSIDE_BOOL | 1u << RINGSIDE_UINT8 | 1u << RINGSIDE_INT8)
 #define CHAIN_INPUT_TYPES                                                                          \
-    (1u << RINGSIDE_FLOAT32 | 1u << RINGSIDE_BOOL | 1u << RINGSIDE_UINT8 | 1u << RINGSIDE_INT8 |   \
-     1u << RINGSIDE_INT16 | 1u << RINGSIDE_INT32 | 1u << RINGSIDE_INT64)
+    (CHAIN_OUTPUT_TYPES | 1u << RINGSIDE_FLOAT64 | 1u << RINGSIDE_INT16 | 1u << RINGSIDE_INT32 |   \
+     1u << RINGSIDE_INT64)
 
 /* Strides count elements. */
 struct chain_slot {

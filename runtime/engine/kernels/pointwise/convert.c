@@ -2,9 +2,42 @@
 
 #include "base/half.h"
 
-VEC_INLINE float element_as_float(ringside_type type, const void *data, size_t index)
+/* Compilers vectorise a loop of this fixed length, even at -O2. */
+#define BLOCK 32
+
+#if defined(__AVX2__)
+/* Every processor with AVX2 and FMA has F16C. */
+#define HALF_INSTRUCTIONS __attribute__((target("f16c")))
+
+/* These two convert what fills whole vectors, and say how much that was. */
+HALF_INSTRUCTIONS static size_t load_halves(float *to, const uint16_t *from, size_t count)
+{
+    for (size_t i = 0; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + i))));
+    return count - count % 8;
+}
+
+HALF_INSTRUCTIONS static size_t store_halves(uint16_t *to, const float *from, size_t count)
+{
+    for (size_t i = 0; i + 8 <= count; i += 8)
+        _mm_storeu_si128((void *)(to + i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+    return count - count % 8;
+}
+#else
+#define load_halves(to, from, count) 0
+#define store_halves(to, from, count) 0
+#endif
+
+VEC_INLINE float load_element(ringside_type type, const void *data, size_t index)
 {
     switch (type) {
+    case RINGSIDE_FLOAT64:
+        return (float)((const double *)data)[index];
+    case RINGSIDE_FLOAT16:
+        return float16_to_float(((const uint16_t *)data)[index]);
+    case RINGSIDE_BFLOAT16:
+        return bfloat16_to_float(((const uint16_t *)data)[index]);
     case RINGSIDE_BOOL:
         return (float)(((const uint8_t *)data)[index] != 0);
     case RINGSIDE_UINT8:
@@ -20,68 +53,86 @@ VEC_INLINE float element_as_float(ringside_type type, const void *data, size_t i
     }
 }
 
-/* Compilers vectorise a loop of this fixed length, even at -O2. */
-#define CONVERSION_BLOCK 32
-
-VEC_INLINE void convert_rows(ringside_type type, float *restrict to, const void *restrict from,
-                             size_t rows, size_t columns, size_t row_stride)
+VEC_INLINE void load_rows(ringside_type type, float *restrict to, const void *restrict from,
+                          size_t rows, size_t columns, size_t row_stride)
 {
     for (size_t row = 0; row < rows; row++, to += columns) {
-        size_t column = 0, first = row * row_stride;
-        for (; column + CONVERSION_BLOCK <= columns; column += CONVERSION_BLOCK)
-            for (size_t i = 0; i < CONVERSION_BLOCK; i++)
-                to[column + i] = element_as_float(type, from, first + column + i);
-        for (; column < columns; column++)
-            to[column] = element_as_float(type, from, first + column);
+        size_t done = 0, first = row * row_stride;
+        if (type == RINGSIDE_FLOAT16)
+            done = load_halves(to, (const uint16_t *)from + first, columns);
+        for (; done + BLOCK <= columns; done += BLOCK)
+            for (size_t i = 0; i < BLOCK; i++)
+                to[done + i] = load_element(type, from, first + done + i);
+        for (; done < columns; done++)
+            to[done] = load_element(type, from, first + done);
     }
 }
 
-void ISA_NAME(floats_from_integers)(ringside_type type, float *restrict to,
-                                    const void *restrict from, size_t rows, size_t columns,
-                                    size_t row_stride)
+void ISA_NAME(load_floats)(ringside_type type, float *restrict to, const void *restrict from,
+                           size_t rows, size_t columns, size_t row_stride)
 {
     switch (type) {
+    case RINGSIDE_FLOAT64:
+        return load_rows(RINGSIDE_FLOAT64, to, from, rows, columns, row_stride);
+    case RINGSIDE_FLOAT16:
+        return load_rows(RINGSIDE_FLOAT16, to, from, rows, columns, row_stride);
+    case RINGSIDE_BFLOAT16:
+        return load_rows(RINGSIDE_BFLOAT16, to, from, rows, columns, row_stride);
     case RINGSIDE_BOOL:
-        return convert_rows(RINGSIDE_BOOL, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_BOOL, to, from, rows, columns, row_stride);
     case RINGSIDE_UINT8:
-        return convert_rows(RINGSIDE_UINT8, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_UINT8, to, from, rows, columns, row_stride);
     case RINGSIDE_INT8:
-        return convert_rows(RINGSIDE_INT8, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_INT8, to, from, rows, columns, row_stride);
     case RINGSIDE_INT16:
-        return convert_rows(RINGSIDE_INT16, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_INT16, to, from, rows, columns, row_stride);
     case RINGSIDE_INT32:
-        return convert_rows(RINGSIDE_INT32, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_INT32, to, from, rows, columns, row_stride);
     default:
-        return convert_rows(RINGSIDE_INT64, to, from, rows, columns, row_stride);
+        return load_rows(RINGSIDE_INT64, to, from, rows, columns, row_stride);
     }
 }
 
 /* What int32_t cannot hold becomes 0 first, by integer operations, which vectorise. */
-VEC_INLINE uint8_t float_as_byte(bool is_truth, float x)
+VEC_INLINE uint8_t low_byte(float x)
 {
-    if (is_truth)
-        return x != 0;
     uint32_t bits = float_to_bits(x);
     bits &= -(uint32_t)((bits & INT32_MAX) < float_to_bits(0x1p31f));
     return (uint8_t)(int32_t)float_from_bits(bits);
 }
 
-VEC_INLINE void store_bytes(bool is_truth, uint8_t *restrict to, const float *restrict from,
-                            size_t count)
+VEC_INLINE void store_element(ringside_type type, void *data, size_t index, float x)
 {
-    size_t done = 0;
-    for (; done + CONVERSION_BLOCK <= count; done += CONVERSION_BLOCK)
-        for (size_t i = 0; i < CONVERSION_BLOCK; i++)
-            to[done + i] = float_as_byte(is_truth, from[done + i]);
-    for (; done < count; done++)
-        to[done] = float_as_byte(is_truth, from[done]);
+    if (type == RINGSIDE_FLOAT16)
+        ((uint16_t *)data)[index] = float16_from_float(x);
+    else if (type == RINGSIDE_BFLOAT16)
+        ((uint16_t *)data)[index] = bfloat16_from_float(x);
+    else
+        ((uint8_t *)data)[index] = type == RINGSIDE_BOOL ? x != 0 : low_byte(x);
 }
 
-void ISA_NAME(floats_to_bytes)(ringside_type type, uint8_t *restrict to, const float *restrict from,
-                               size_t count)
+VEC_INLINE void store_row(ringside_type type, void *restrict to, const float *restrict from,
+                          size_t count)
 {
-    if (type == RINGSIDE_BOOL)
-        store_bytes(true, to, from, count);
-    else
-        store_bytes(false, to, from, count);
+    size_t done = type == RINGSIDE_FLOAT16 ? store_halves(to, from, count) : 0;
+    for (; done + BLOCK <= count; done += BLOCK)
+        for (size_t i = 0; i < BLOCK; i++)
+            store_element(type, to, done + i, from[done + i]);
+    for (; done < count; done++)
+        store_element(type, to, done, from[done]);
+}
+
+void ISA_NAME(store_floats)(ringside_type type, void *restrict to, const float *restrict from,
+                            size_t count)
+{
+    switch (type) {
+    case RINGSIDE_FLOAT16:
+        return store_row(RINGSIDE_FLOAT16, to, from, count);
+    case RINGSIDE_BFLOAT16:
+        return store_row(RINGSIDE_BFLOAT16, to, from, count);
+    case RINGSIDE_BOOL:
+        return store_row(RINGSIDE_BOOL, to, from, count);
+    default:
+        return store_row(RINGSIDE_UINT8, to, from, count);
+    }
 }

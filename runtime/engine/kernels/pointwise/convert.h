@@ -6,10 +6,9 @@
 #include <ringside/tensor.h>
 
 /* From rows of one of CHAIN_INPUT_TYPES other than float32, `row_stride` elements apart. */
-void ISA_NAME(floats_from_integers)(ringside_type type, float *restrict to,
-                                    const void *restrict from, size_t rows, size_t columns,
-                                    size_t row_stride);
+void ISA_NAME(load_floats)(ringside_type type, float *restrict to, const void *restrict from,
+                           size_t rows, size_t columns, size_t row_stride);
 
-/* To bool, int8 or uint8. */
-void ISA_NAME(floats_to_bytes)(ringside_type type, uint8_t *restrict to, const float *restrict from,
-                               size_t count);
+/* To one of CHAIN_OUTPUT_TYPES other than float32. */
+void ISA_NAME(store_floats)(ringside_type type, void *restrict to, const float *restrict from,
+                            size_t count);

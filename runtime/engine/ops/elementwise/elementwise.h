@@ -1,5 +1,5 @@
-/* Element-wise operators. Each is one step of a chain: float32 and bool run in the vector kernel,
- * where steps can be fused, and everything else runs through evaluate.h. */
+/* Element-wise operators. Each is one step of a chain: what float32 can stand for runs in the
+ * vector kernel, where steps can be fused, and everything else runs through evaluate.h. */
 #pragma once
 
 #include "engine/ops/elementwise/evaluate.h"

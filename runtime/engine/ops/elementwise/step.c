@@ -106,18 +106,25 @@ bool elementwise_activation(const struct node *node, struct activation *activati
     return true;
 }
 
+/* The types that float32 stands for exactly, in arithmetic as well. */
+#define TYPES_WITHIN_FLOAT32 ((TYPES_FLOAT & ~TYPE_BIT(RINGSIDE_FLOAT64)) | TYPES_BOOL)
+
+static bool can_cast_through_float32(ringside_type from, ringside_type to)
+{
+    if (to == RINGSIDE_FLOAT32)
+        return TYPE_BIT(from) & CHAIN_INPUT_TYPES;
+    return TYPE_BIT(from) & TYPES_WITHIN_FLOAT32 && TYPE_BIT(to) & CHAIN_OUTPUT_TYPES;
+}
+
 bool elementwise_can_chain(const struct node *node)
 {
     if (!elementwise_is_step(node))
         return false;
-    const uint32_t exact = TYPES_FLOAT32 | TYPES_BOOL;
-    bool casts = node->op->variant == OPERATION_COPY;
-    uint32_t takes = casts ? CHAIN_INPUT_TYPES : exact, gives = exact;
-    if (casts && node->inputs[0]->type == RINGSIDE_FLOAT32)
-        gives |= TYPE_BIT(RINGSIDE_INT8) | TYPE_BIT(RINGSIDE_UINT8);
+    if (node->op->variant == OPERATION_COPY)
+        return can_cast_through_float32(node->inputs[0]->type, node->outputs[0]->type);
     struct chain_step step = elementwise_step(node);
     for (size_t i = 0; i < STEP_SOURCES; i++)
-        if (!(TYPE_BIT(node->inputs[step.sources[i]]->type) & takes))
+        if (!(TYPE_BIT(node->inputs[step.sources[i]]->type) & TYPES_WITHIN_FLOAT32))
             return false;
-    return step.operation < OPERATION_UNCHAINED && TYPE_BIT(node->outputs[0]->type) & gives;
+    return step.operation < OPERATION_UNCHAINED;
 }

@@ -1,4 +1,4 @@
-/* Operators that keep part of a tensor: Trilu, ReverseSequence, Compress and NonZero. */
+/* Trilu, ReverseSequence, CenterCropPad, Compress and NonZero. */
 #include "engine/ops/elementwise/wide.h"
 #include "engine/ops/movement/movement.h"
 
@@ -84,6 +84,57 @@ static int reverse_prepare(struct op_prepare *prepare)
     *plan = (struct reverse_params){whole.axes[batch], whole.axes[time], whole.axes[1].stride};
     prepare->run = reverse_run;
     return op_output(prepare, 0, &input->shape);
+}
+
+static int centre_run(const struct op_call *call)
+{
+    memset(call->outputs[0]->data, 0, tensor_bytes(call->outputs[0]));
+    window_copy(call->params, call->outputs[0]->data, call->inputs[0]->data);
+    return 0;
+}
+
+static int centre_shape(const struct query *query, ringside_shape *output)
+{
+    ringside_shape sizes;
+    struct axis_list axes;
+    unsigned named;
+    *output = shape_of_rank(query_shape(query, 0)->rank);
+    int status = query_sizes(query, "shape", 1, &sizes);
+    if (status < 0 || (status = query_list(query, "axes", 2, &axes)) < 0 ||
+        (status = normalize_axes(&axes, output->rank, &named, query->error)) < 0)
+        return status;
+    if (sizes.rank != (named ? (int)axes.count : output->rank))
+        return fail(query->error, -EINVAL, "its shape %s needs one size for each of its axes",
+                    shape_text(&sizes).text);
+    *output = *query_shape(query, 0);
+    for (int i = 0; i < sizes.rank; i++)
+        output->dims[named ? axes.values[i] : i] = sizes.dims[i];
+    return 0;
+}
+
+static int centre_infer(struct node *node, struct error *error)
+{
+    (void)error;
+    return infer_by(node, centre_shape);
+}
+
+static int centre_prepare(struct op_prepare *prepare)
+{
+    int status = prepare_by(prepare, centre_shape);
+    if (status < 0)
+        return status;
+    struct window from = window_of_shape(&prepare->inputs[0]->shape);
+    struct window to = window_of_shape(&prepare->outputs[0]->shape);
+    for (size_t i = 0; i < from.rank; i++) {
+        bool crops = from.axes[i].count > to.axes[i].count;
+        struct window *larger = crops ? &from : &to;
+        size_t count = (crops ? to : from).axes[i].count;
+        larger->first += (larger->axes[i].count - count) / 2 * larger->axes[i].stride;
+        larger->axes[i].count = count;
+    }
+    window_plan_copy(prepare->params, &to, &from, ringside_type_size(prepare->inputs[0]->type));
+    prepare->run = centre_run;
+    return 0;
 }
 
 static bool is_nonzero(const struct tensor *tensor, size_t index)
@@ -200,6 +251,14 @@ const struct op mask_ops[] = {
      .flags = OP_KEEPS_SHAPE,
      .params_size = sizeof(struct reverse_params),
      .prepare = reverse_prepare},
+    {.name = "CenterCropPad",
+     .since = 18,
+     .inputs = "T I!",
+     .outputs = "T",
+     .types = TYPES_ALL,
+     .params_size = sizeof(struct window_copy),
+     .infer = centre_infer,
+     .prepare = centre_prepare},
     {.name = "Compress",
      .since = 9,
      .inputs = "T B!",
