@@ -76,7 +76,7 @@ static double convolved(const struct convolution *shape, const struct convolutio
 static void check_convolution(int round)
 {
     bool depthwise = round % 2;
-    struct convolution shape = {.groups = pick(1, depthwise ? 6 : 2), .low = -1.5f, .high = 2};
+    struct convolution shape = {.groups = pick(1, depthwise ? 10 : 2), .low = -1.5f, .high = 2};
     shape.inputs = depthwise ? 1 : pick(1, 5);
     shape.outputs = depthwise ? 1 : pick(2, pick(0, 5) ? 20 : 70);
     random_window(&shape.rows, &shape.columns);
@@ -128,7 +128,7 @@ static float *random_counts(size_t count)
 
 static void check_pooling(int round)
 {
-    struct pooling pooling = {.planes = pick(1, 6)};
+    struct pooling pooling = {.planes = pick(1, 10)};
     random_window(&pooling.rows, &pooling.columns);
     if (round % 2) {
         pooling.row_counts = random_counts(pooling.rows.output);

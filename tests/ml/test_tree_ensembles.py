@@ -143,7 +143,7 @@ def split_lists(dtype, trees=20, targets=2):
         "nodes_falsenodeids": (first_child + 1).tolist(),
         "nodes_trueleafs": (place >= 3).astype(int).tolist(),
         "nodes_falseleafs": (place >= 3).astype(int).tolist(),
-        "membership_values": np.concatenate(sets).astype(dtype),
+        "membership_values": np.array(sets, dtype).ravel(),
         "leaf_targetids": random.integers(0, targets, 8 * trees).tolist(),
         "leaf_weights": random.integers(-50, 50, 8 * trees).astype(dtype),
     }

@@ -76,6 +76,9 @@ def test_shapes_that_choose_other_paths():
             conv((1, 64, 1), (128, 64, 3), pads=[1, 1]),  # taps that only see padding
             conv((1, 2, 2, 2), (3, 2, 1, 1), pads=[1, 1, 1, 1], strides=[3, 3]),
             conv((1, 5, 70, 70), (5, 1, 5, 5), group=5, pads=[2, 2, 2, 2], strides=[2, 2]),
+            conv((1, 9, 19, 21), (9, 1, 7, 7), group=9, pads=[3, 3, 3, 3]),
+            conv((1, 4, 30, 44), (40, 4, 8, 8), strides=[3, 4]),  # row by row, as it lies
+            conv((1, 200, 7, 7), (100, 200, 3, 3), pads=[1, 1, 1, 1]),  # filters in chunks
             conv((0, 3, 5, 5), (4, 3, 3, 3)),
         ],
         isas=ISAS,

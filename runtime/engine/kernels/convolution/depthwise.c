@@ -1,17 +1,17 @@
 /* Convolution of each channel with a filter of its own. */
 #include "engine/kernels/convolution/strip.h"
 
-#define LARGEST_SQUARE 5
-#define CHANNELS_AT_ONCE 4
+#define LARGEST_SQUARE 7
+#define CHANNELS_AT_ONCE 8
 
 /* Channels whose inputs take this much stay in L1 while all their strips are done. */
 #define CHUNK_FLOATS 4096
 
-VEC_INLINE float weight_at(const struct convolution *convolution, const float *filters,
+VEC_INLINE const float *weight_at(const struct convolution *convolution, const float *filters,
                            size_t channel, ptrdiff_t row, ptrdiff_t column)
 {
     const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
-    return filters[(ptrdiff_t)(channel * convolution->filter_taps) + rows->first_weight +
+    return &filters[(ptrdiff_t)(channel * convolution->filter_taps) + rows->first_weight +
                    row * rows->weight_step + columns->first_weight + column * columns->weight_step];
 }
 
@@ -25,9 +25,12 @@ VEC_INLINE void slide(const struct convolution *convolution, const struct convol
     ptrdiff_t width = convolution->columns.input, pitch = convolution->columns.output;
     vec weights[LARGEST_SQUARE][LARGEST_SQUARE];
     UNROLLED
-    for (ptrdiff_t i = 0; i < size * size; i++)
-        weights[i / size][i % size] =
-            vec_splat(weight_at(convolution, data->filters, channel, i / size, i % size));
+    for (ptrdiff_t down = 0; down < size; down++) {
+        UNROLLED
+        for (ptrdiff_t across = 0; across < size; across++)
+            weights[down][across] =
+                vec_splat(*weight_at(convolution, data->filters, channel, down, across));
+    }
     vec low = vec_splat(convolution->low), high = vec_splat(convolution->high);
     vec bias = vec_splat(data->bias ? data->bias[channel] : 0);
     const float *input = data->input + ((ptrdiff_t)channel * rows.input + rows.first) * width;
@@ -85,46 +88,55 @@ VEC_INLINE void convolve_square(const struct convolution *shared,
 
 /* One vector of outputs in each of `count` channels, which share the work on the edges. */
 VEC_INLINE void any_tile(const struct convolution *convolution, const struct convolution_data *data,
-                         size_t channel, ptrdiff_t row, ptrdiff_t column, size_t count)
+                         size_t channel, ptrdiff_t row, ptrdiff_t column, size_t count,
+                         ptrdiff_t stride)
 {
     const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
+    size_t plane_size = rows->input * columns->input;
     vec sums[CHANNELS_AT_ONCE];
     UNROLLED
     for (size_t c = 0; c < count; c++)
         sums[c] = vec_splat(data->bias ? data->bias[channel + c] : 0);
     for (ptrdiff_t across = 0; across < columns->taps; across++) {
-        struct strip strip = strip_at(columns, column, across, columns->stride);
+        struct strip strip = strip_at(columns, column, across, stride);
         for (ptrdiff_t down = 0; down < rows->taps; down++) {
             ptrdiff_t from = rows->first + row * rows->stride + down * rows->dilation;
             if (!row_inside(rows, from))
                 continue;
+            const float *input = data->input + channel * plane_size + from * columns->input;
+            const float *weight = weight_at(convolution, data->filters, channel, down, across);
             UNROLLED
             for (size_t c = 0; c < count; c++) {
-                const float *input =
-                    data->input + ((channel + c) * rows->input + from) * columns->input;
-                float weight = weight_at(convolution, data->filters, channel + c, down, across);
-                sums[c] =
-                    vec_fma(strip_load(&strip, input, columns->stride), vec_splat(weight), sums[c]);
+                sums[c] = vec_fma(strip_load(&strip, input, stride), vec_splat(*weight), sums[c]);
+                input = next_plane(input, plane_size);
+                weight = next_plane(weight, convolution->filter_taps);
             }
         }
     }
+    float *output = data->output + (channel * rows->output + row) * columns->output + column;
     UNROLLED
-    for (size_t c = 0; c < count; c++)
-        vec_store_first(
-            data->output + ((channel + c) * rows->output + row) * columns->output + column,
-            clip(sums[c], vec_splat(convolution->low), vec_splat(convolution->high)),
-            vec_lanes(columns->output - column));
+    for (size_t c = 0; c < count; c++, output += rows->output * columns->output)
+        vec_store_first(output,
+                        clip(sums[c], vec_splat(convolution->low), vec_splat(convolution->high)),
+                        vec_lanes(columns->output - column));
 }
 
 VEC_INLINE void any_planes(const struct convolution *convolution,
                            const struct convolution_data *data, size_t channel, size_t count)
 {
-    for (ptrdiff_t row = 0; row < convolution->rows.output; row++)
-        for (ptrdiff_t column = 0; column < convolution->columns.output; column += VEC_WIDTH)
-            any_tile(convolution, data, channel, row, column, count);
+    ptrdiff_t stride = convolution->columns.stride;
+    for (ptrdiff_t row = 0; row < convolution->rows.output; row++) {
+        for (ptrdiff_t column = 0; column < convolution->columns.output; column += VEC_WIDTH) {
+            if (stride == 1)
+                any_tile(convolution, data, channel, row, column, count, 1);
+            else
+                any_tile(convolution, data, channel, row, column, count, stride);
+        }
+    }
 }
 
-static void convolve_any(const struct convolution *convolution, const struct convolution_data *data)
+static __attribute__((noinline)) void convolve_any(const struct convolution *convolution,
+                                                   const struct convolution_data *data)
 {
     size_t channel = 0;
     for (; channel + CHANNELS_AT_ONCE <= convolution->groups; channel += CHANNELS_AT_ONCE)
@@ -150,6 +162,8 @@ static void convolve(const struct convolution *convolution, const struct convolu
         convolve_square(convolution, data, 5, 1);
     else if (is_square(convolution, 5, 2))
         convolve_square(convolution, data, 5, 2);
+    else if (is_square(convolution, 7, 1))
+        convolve_square(convolution, data, 7, 1);
     else
         convolve_any(convolution, data);
 }

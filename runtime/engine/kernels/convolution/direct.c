@@ -10,6 +10,8 @@
 #define DEEP_VECTORS 4
 #define DEEP_POSITIONS (VEC_REGISTERS == 32 ? 5 : 3)
 
+#define CHUNK_FLOATS (48 * 1024)
+
 /* One group of one band. */
 struct product {
     float *output;
@@ -164,7 +166,11 @@ VEC_INLINE void deep_tiles(const struct product *product, size_t position, size_
     for (; channel + (DEEP_VECTORS - 1) * VEC_WIDTH < product->outputs;
          channel += DEEP_VECTORS * VEC_WIDTH)
         deep_tile(product, channel, position, DEEP_VECTORS, positions);
-    for (; channel < product->outputs; channel += VEC_WIDTH)
+    if (channel + VEC_WIDTH < product->outputs) {
+        deep_tile(product, channel, position, 2, positions);
+        channel += 2 * VEC_WIDTH;
+    }
+    if (channel < product->outputs)
         deep_tile(product, channel, position, 1, positions);
 }
 
@@ -178,7 +184,7 @@ static __attribute__((noinline)) void multiply_deep(const struct product *produc
             deep_tiles(product, position, count);
 }
 
-static void multiply(const struct product *product)
+static void multiply_chunk(const struct product *product)
 {
     /* Deep tiles take the positions that would leave most of a vector idle. */
     size_t rest = product->positions % VEC_WIDTH;
@@ -189,6 +195,24 @@ static void multiply(const struct product *product)
         multiply_wide(product, wide);
     if (wide < product->positions)
         multiply_deep(product, wide);
+}
+
+/* Filters too large for L2 are taken a chunk at a time, so that each is fetched only once. */
+static void multiply(const struct product *product)
+{
+    if (filter_blocks(product->outputs) * product->block_pitch <= 2 * CHUNK_FLOATS) {
+        multiply_chunk(product);
+        return;
+    }
+    size_t size = (CHUNK_FLOATS / (2 * product->block_pitch) + 1) * 2 * FILTER_BLOCK;
+    struct product chunk = *product;
+    for (size_t first = 0; first < product->outputs; first += size) {
+        chunk.outputs = product->outputs - first < size ? product->outputs - first : size;
+        chunk.output = product->output + first * product->output_pitch;
+        chunk.filters = filters_of(product, first);
+        chunk.bias = product->bias ? product->bias + first : NULL;
+        multiply_chunk(&chunk);
+    }
 }
 
 /* Copies, for every channel, `count` rows from `first_row` on as column tap `tap` sees them. */
@@ -267,6 +291,16 @@ static void multiply_bands(const struct convolution *convolution, struct product
     }
 }
 
+static void multiply_rows(const struct convolution *convolution, struct product product)
+{
+    product.positions = convolution->columns.output;
+    for (ptrdiff_t row = 0; row < convolution->rows.output; row++) {
+        multiply(&product);
+        product.input += convolution->rows.stride * convolution->columns.input;
+        product.output += product.positions;
+    }
+}
+
 static void convolve(const struct convolution *convolution, const struct convolution_data *data)
 {
     const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
@@ -294,6 +328,8 @@ static void convolve(const struct convolution *convolution, const struct convolu
     for (size_t group = 0; group < convolution->groups; group++) {
         if (convolution->staged)
             multiply_bands(convolution, product, data->scratch);
+        else if (columns->stride > 1)
+            multiply_rows(convolution, product);
         else
             multiply(&product);
         product.output += product.outputs * product.output_pitch;

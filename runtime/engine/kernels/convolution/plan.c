@@ -75,11 +75,11 @@ static bool needs_staging(const struct convolution *convolution)
         return false;
     if (reads_padding(rows) || reads_padding(columns))
         return true;
-    if (rows->output > 1)
-        return rows->stride > 1 || columns->stride > 1 || columns->output != columns->input;
-    return columns->stride > 1 &&
-           (convolution->outputs < FILTER_BLOCK ||
-            convolution->inputs * rows->taps * columns->taps < LONG_FILTER);
+    if (columns->stride == 1)
+        return rows->output > 1 && (rows->stride > 1 || columns->output != columns->input);
+    /* Staging is quick up to a stride of 2, unless there is little to copy for each tap. */
+    return (columns->stride == 2 && rows->output > 1) || convolution->outputs < FILTER_BLOCK ||
+           convolution->inputs * rows->taps * columns->taps < LONG_FILTER;
 }
 
 static bool plan_staging(struct convolution *convolution, size_t *floats)

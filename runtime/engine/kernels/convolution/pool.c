@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define PLANES_AT_ONCE 4
+#define PLANES_AT_ONCE 8
 
 /* Like strip_load(), with minus infinity outside the row. */
 VEC_INLINE vec load_for_maximum(const struct strip *strip, const float *row, ptrdiff_t stride)
@@ -18,7 +18,7 @@ VEC_INLINE vec load_for_maximum(const struct strip *strip, const float *row, ptr
 
 /* One vector of outputs in each of `count` planes, which share the work on the edges. */
 VEC_INLINE void pool_tile(const struct pooling *pooling, float *output, const float *input,
-                          ptrdiff_t row, ptrdiff_t column, size_t count, bool average)
+                          ptrdiff_t row, ptrdiff_t column, size_t count, ptrdiff_t stride, bool average)
 {
     const struct window_axis *rows = &pooling->rows, *columns = &pooling->columns;
     vec results[PLANES_AT_ONCE];
@@ -26,18 +26,18 @@ VEC_INLINE void pool_tile(const struct pooling *pooling, float *output, const fl
     for (size_t p = 0; p < count; p++)
         results[p] = vec_splat(average ? 0 : -INFINITY);
     for (ptrdiff_t across = 0; across < columns->taps; across++) {
-        struct strip strip = strip_at(columns, column, across, columns->stride);
+        struct strip strip = strip_at(columns, column, across, stride);
         for (ptrdiff_t down = 0; down < rows->taps; down++) {
             ptrdiff_t from = rows->first + row * rows->stride + down * rows->dilation;
             if (!row_inside(rows, from))
                 continue;
+            const float *line = input + from * columns->input;
             UNROLLED
-            for (size_t p = 0; p < count; p++) {
-                const float *line = input + (p * rows->input + from) * columns->input;
+            for (size_t p = 0; p < count; p++, line = next_plane(line, rows->input * columns->input)) {
                 if (average)
-                    results[p] += strip_load(&strip, line, columns->stride);
+                    results[p] += strip_load(&strip, line, stride);
                 else
-                    results[p] = vec_max_or_nan(results[p], load_for_maximum(&strip, line, columns->stride));
+                    results[p] = vec_max_or_nan(results[p], load_for_maximum(&strip, line, stride));
             }
         }
     }
@@ -61,9 +61,11 @@ VEC_INLINE void pool_planes(const struct pooling *pooling, float *output, const 
     for (ptrdiff_t row = 0; row < rows->output; row++) {
         for (ptrdiff_t column = 0; column < columns->output; column += VEC_WIDTH) {
             if (pooling->row_counts)
-                pool_tile(pooling, output, input, row, column, count, true);
+                pool_tile(pooling, output, input, row, column, count, columns->stride, true);
+            else if (columns->stride == 2)
+                pool_tile(pooling, output, input, row, column, count, 2, false);
             else
-                pool_tile(pooling, output, input, row, column, count, false);
+                pool_tile(pooling, output, input, row, column, count, columns->stride, false);
         }
     }
 }

@@ -90,6 +90,15 @@ VEC_INLINE bool row_inside(const struct window_axis *rows, ptrdiff_t row)
     return (size_t)row < (size_t)rows->input;
 }
 
+/* plane + size, but opaque, or the compiler would keep an unrolled loop's every pointer apart and
+ * run out of registers. */
+VEC_INLINE const float *next_plane(const float *plane, size_t size)
+{
+    plane += size;
+    __asm__("" : "+r"(plane));
+    return plane;
+}
+
 /* NaN stays. */
 VEC_INLINE vec clip(vec x, vec low, vec high)
 {
