@@ -35,8 +35,8 @@ static void random_window(struct window_axis *rows, struct window_axis *columns)
     bool square = pick(0, 1);
     ptrdiff_t taps = pick(1, 5), stride = pick(1, 3);
     *rows = random_axis(6, taps, stride);
-    *columns = random_axis(pick(0, 1) ? 6 : 54, square ? taps : pick(1, 4),
-                           square ? stride : pick(1, 3));
+    *columns =
+        random_axis(pick(0, 1) ? 6 : 54, square ? taps : pick(1, 4), square ? stride : pick(1, 3));
     rows->weight_step = columns->taps;
 }
 
@@ -63,8 +63,9 @@ static double convolved(const struct convolution *shape, const struct convolutio
         const float *x = tap_input(&shape->rows, &shape->columns,
                                    data->input + group * shape->inputs * plane_size, position, tap);
         for (size_t input = 0; x && input < shape->inputs; input++) {
-            size_t packed = ((block * shape->filter_taps + tap) * shape->inputs + input) *
-                                FILTER_BLOCK + output % FILTER_BLOCK;
+            size_t packed =
+                ((block * shape->filter_taps + tap) * shape->inputs + input) * FILTER_BLOCK +
+                output % FILTER_BLOCK;
             bool depthwise = is_depthwise(shape->inputs, shape->outputs);
             sum += x[input * plane_size] *
                    data->filters[depthwise ? channel * shape->filter_taps + tap : packed];
@@ -90,7 +91,8 @@ static void check_convolution(int round)
     size_t filters = depthwise ? 1 : filter_blocks(shape.outputs) * FILTER_BLOCK * shape.inputs;
     struct convolution_data data = {
         .output = random_floats(channels * positions),
-        .input = random_floats(shape.groups * shape.inputs * shape.rows.input * shape.columns.input),
+        .input =
+            random_floats(shape.groups * shape.inputs * shape.rows.input * shape.columns.input),
         .filters = random_floats(shape.groups * filters * shape.filter_taps),
         .bias = round % 3 ? random_floats(channels) : NULL,
         .scratch = random_floats((planned.scratch_bytes / 64 + 1) * 16),

@@ -160,7 +160,9 @@ def test_newer_form_in_float16():
     with np.errstate(over="ignore"):
         x, lists = rows().astype(np.float16), split_lists(np.float16)
     wide = {k: v.astype(np.float32) for k, v in lists.items() if getattr(v, "dtype", 0) == x.dtype}
-    model, inputs = node_model("TreeEnsemble", [x.astype(np.float32)], opset=5, **ML, **lists | wide)
+    model, inputs = node_model(
+        "TreeEnsemble", [x.astype(np.float32)], opset=5, **ML, **lists | wide
+    )
     expected = [reference(model, inputs)[0].astype(np.float16)]
     check_trees("TreeEnsemble", x, opset=5, expected=expected, **lists)
 

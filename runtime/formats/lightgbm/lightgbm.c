@@ -84,16 +84,22 @@ static int read_header(struct lightgbm_trees *trees, struct error *error)
 static void build_graph(struct graph *graph, const struct lightgbm_trees *trees,
                         const struct predictor *predictor)
 {
-    struct port input = {"input", trees->double_features ? RINGSIDE_FLOAT64 : RINGSIDE_FLOAT32,
+    struct port input = {"input",
+                         trees->double_features ? RINGSIDE_FLOAT64 : RINGSIDE_FLOAT32,
                          {2, {RINGSIDE_DYNAMIC, (int64_t)trees->feature_count}}};
-    struct port output = {"output", RINGSIDE_FLOAT64,
-                          {2, {RINGSIDE_DYNAMIC, (int64_t)trees->class_count}}};
+    struct port output = {
+        "output", RINGSIDE_FLOAT64, {2, {RINGSIDE_DYNAMIC, (int64_t)trees->class_count}}};
     graph_set_inputs(graph, &input, 1);
     struct value *features = graph_value(graph, input.name);
     struct value *scores = graph_value(graph, output.name);
-    struct node_spec spec = {.name = "trees", .domain = DOMAIN_INTERNAL, .type = BOOSTER_OPERATOR,
-                             .opset = OPSET_NEWEST, .inputs = &features, .input_count = 1,
-                             .outputs = &scores, .output_count = 1};
+    struct node_spec spec = {.name = "trees",
+                             .domain = DOMAIN_INTERNAL,
+                             .type = BOOSTER_OPERATOR,
+                             .opset = OPSET_NEWEST,
+                             .inputs = &features,
+                             .input_count = 1,
+                             .outputs = &scores,
+                             .output_count = 1};
     node_set_bytes(graph_append(graph, &spec), "predictor", predictor, sizeof *predictor);
     graph_set_outputs(graph, &output, NULL, 1);
 }

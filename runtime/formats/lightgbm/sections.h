@@ -18,7 +18,8 @@ struct sections {
 };
 
 /* Copies the text. Free the result after a failure too. */
-int sections_split(const uint8_t *data, size_t size, struct sections *sections, struct error *error);
+int sections_split(const uint8_t *data, size_t size, struct sections *sections,
+                   struct error *error);
 void sections_free(struct sections *sections);
 
 /* NULL if no line has that key. A key that stands alone has the value "". */

@@ -28,8 +28,8 @@ static bool is_whole(double value, double min, double max)
 static int read_list(const struct section *section, struct tree *tree, enum list list, size_t count,
                      struct error *error)
 {
-    static const char *const keys[] = {"split_feature", "threshold",      "decision_type",
-                                       "left_child",    "right_child",    "leaf_value",
+    static const char *const keys[] = {"split_feature",  "threshold",    "decision_type",
+                                       "left_child",     "right_child",  "leaf_value",
                                        "cat_boundaries", "cat_threshold"};
     const char *text = section_value(section, keys[list]);
     if (count > (text ? strlen(text) : 0))
@@ -81,7 +81,8 @@ static size_t set_members(const struct tree *tree, size_t set, double *members)
 {
     size_t first = (size_t)tree->lists[SET_STARTS][set], count = 0;
     for (size_t word = first; word < (size_t)tree->lists[SET_STARTS][set + 1]; word++)
-        for (uint32_t bits = (uint32_t)tree->lists[SET_WORDS][word]; bits; bits &= bits - 1, count++)
+        for (uint32_t bits = (uint32_t)tree->lists[SET_WORDS][word]; bits;
+             bits &= bits - 1, count++)
             if (members)
                 members[count] = (double)((word - first) * 32 + __builtin_ctz(bits));
     return count;

@@ -16,7 +16,8 @@ struct window_axis {
 };
 
 /* Outputs [start, start + count) alone. */
-static inline struct window_axis axis_part(struct window_axis axis, ptrdiff_t start, ptrdiff_t count)
+static inline struct window_axis axis_part(struct window_axis axis, ptrdiff_t start,
+                                           ptrdiff_t count)
 {
     axis.first += start * axis.stride;
     axis.output = count;
@@ -49,9 +50,9 @@ struct convolution {
      * time: one padded copy for each column tap and each phase of the row stride, as wide as the
      * output. Every tap is then a constant offset, and a plane is one long row. */
     bool staged;
-    ptrdiff_t band;   /* output rows; columns if there is only one row */
-    ptrdiff_t phases; /* row taps this far apart read the same copy, */
-    ptrdiff_t shift;  /* this many rows apart */
+    ptrdiff_t band;      /* output rows; columns if there is only one row */
+    ptrdiff_t phases;    /* row taps this far apart read the same copy, */
+    ptrdiff_t shift;     /* this many rows apart */
     size_t staged_pitch; /* floats from channel to channel */
     size_t scratch_bytes;
 };

@@ -8,11 +8,12 @@
 #define CHUNK_FLOATS 4096
 
 VEC_INLINE const float *weight_at(const struct convolution *convolution, const float *filters,
-                           size_t channel, ptrdiff_t row, ptrdiff_t column)
+                                  size_t channel, ptrdiff_t row, ptrdiff_t column)
 {
     const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
     return &filters[(ptrdiff_t)(channel * convolution->filter_taps) + rows->first_weight +
-                   row * rows->weight_step + columns->first_weight + column * columns->weight_step];
+                    row * rows->weight_step + columns->first_weight +
+                    column * columns->weight_step];
 }
 
 /* Slides down one strip of one plane. Each input row is loaded once and added to all the output

@@ -12,6 +12,9 @@
 
 #define CHUNK_FLOATS (48 * 1024)
 
+/* Far enough ahead for filters that come from memory. */
+#define PREFETCH_FLOATS 1024
+
 /* One group of one band. */
 struct product {
     float *output;
@@ -26,7 +29,8 @@ struct product {
 
 VEC_INLINE const float *filters_of(const struct product *product, size_t channel)
 {
-    return product->filters + channel / FILTER_BLOCK * product->block_pitch + channel % FILTER_BLOCK;
+    return product->filters + channel / FILTER_BLOCK * product->block_pitch +
+           channel % FILTER_BLOCK;
 }
 
 /* The last vector has `lanes` positions. */
@@ -49,6 +53,7 @@ VEC_INLINE void wide_tile(const struct product *product, size_t channel, size_t 
         const float *weights = filters + product->taps[tap].filter;
         for (size_t left = product->inputs; left; left--) {
             vec x[WIDE_VECTORS];
+            __builtin_prefetch(weights + PREFETCH_FLOATS);
             UNROLLED
             for (size_t v = 0; v < vectors; v++)
                 x[v] = whole || v + 1 < vectors ? vec_load(input + v * VEC_WIDTH)
@@ -215,42 +220,6 @@ static void multiply(const struct product *product)
     }
 }
 
-/* Copies, for every channel, `count` rows from `first_row` on as column tap `tap` sees them. */
-VEC_INLINE void stage_copy(const struct convolution *band, float *to, const float *input,
-                           ptrdiff_t first_row, ptrdiff_t count, ptrdiff_t tap, ptrdiff_t stride)
-{
-    const struct window_axis rows = band->rows, columns = band->columns;
-    size_t inputs = band->inputs, pitch = band->staged_pitch;
-    for (ptrdiff_t column = 0; column < columns.output; column += VEC_WIDTH) {
-        struct strip strip = strip_at(&columns, column, tap, stride);
-        size_t lanes = vec_lanes(columns.output - column);
-        for (ptrdiff_t i = 0, row = first_row; i < count; i++, row += rows.stride) {
-            float *staged = to + i * columns.output + column;
-            const float *from = input + row * columns.input;
-            bool inside = row_inside(&rows, row);
-            for (size_t c = 0; c < inputs; c++, staged += pitch, from += rows.input * columns.input)
-                vec_store_first(staged, inside ? strip_load(&strip, from, stride) : vec_zero(),
-                                lanes);
-        }
-    }
-}
-
-static void stage(const struct convolution *band, float *to, const float *input)
-{
-    const struct window_axis *rows = &band->rows, *columns = &band->columns;
-    for (ptrdiff_t phase = 0; phase < band->phases; phase++) {
-        ptrdiff_t first_row = rows->first + phase * rows->dilation;
-        ptrdiff_t count = rows->output + (rows->taps - 1 - phase) / band->phases * band->shift;
-        for (ptrdiff_t tap = 0; tap < columns->taps; tap++) {
-            if (columns->stride == 1)
-                stage_copy(band, to, input, first_row, count, tap, 1);
-            else
-                stage_copy(band, to, input, first_row, count, tap, columns->stride);
-            to += band->inputs * band->staged_pitch;
-        }
-    }
-}
-
 static void list_taps(const struct convolution *convolution, struct tap_offsets *taps)
 {
     const struct window_axis rows = convolution->rows, columns = convolution->columns;
@@ -284,7 +253,7 @@ static void multiply_bands(const struct convolution *convolution, struct product
     for (ptrdiff_t start = 0; start < whole.output; start += band.band) {
         ptrdiff_t left = whole.output - start;
         *axis = axis_part(whole, start, left < band.band ? left : band.band);
-        stage(&band, staging, input);
+        ISA_NAME(stage_band)(&band, staging, input);
         product.positions = band.rows.output * band.columns.output;
         multiply(&product);
         product.output += product.positions;

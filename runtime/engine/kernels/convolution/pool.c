@@ -18,7 +18,8 @@ VEC_INLINE vec load_for_maximum(const struct strip *strip, const float *row, ptr
 
 /* One vector of outputs in each of `count` planes, which share the work on the edges. */
 VEC_INLINE void pool_tile(const struct pooling *pooling, float *output, const float *input,
-                          ptrdiff_t row, ptrdiff_t column, size_t count, ptrdiff_t stride, bool average)
+                          ptrdiff_t row, ptrdiff_t column, size_t count, ptrdiff_t stride,
+                          bool average)
 {
     const struct window_axis *rows = &pooling->rows, *columns = &pooling->columns;
     vec results[PLANES_AT_ONCE];
@@ -33,7 +34,8 @@ VEC_INLINE void pool_tile(const struct pooling *pooling, float *output, const fl
                 continue;
             const float *line = input + from * columns->input;
             UNROLLED
-            for (size_t p = 0; p < count; p++, line = next_plane(line, rows->input * columns->input)) {
+            for (size_t p = 0; p < count;
+                 p++, line = next_plane(line, rows->input * columns->input)) {
                 if (average)
                     results[p] += strip_load(&strip, line, stride);
                 else

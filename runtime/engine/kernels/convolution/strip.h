@@ -67,7 +67,8 @@ VEC_INLINE struct strip strip_at(const struct window_axis *columns, ptrdiff_t ou
 }
 
 /* Like strip_load(), with `fill` outside the row. */
-VEC_INLINE vec strip_gather(const struct strip *strip, const float *row, ptrdiff_t stride, float fill)
+VEC_INLINE vec strip_gather(const struct strip *strip, const float *row, ptrdiff_t stride,
+                            float fill)
 {
     float lanes[VEC_WIDTH];
     for (ptrdiff_t lane = 0, at = strip->start; lane < VEC_WIDTH; lane++, at += stride)
@@ -104,3 +105,6 @@ VEC_INLINE vec clip(vec x, vec low, vec high)
 {
     return vec_min(high, vec_max(low, x));
 }
+
+/* Stages one group's input for a convolution whose axes have been cut down to one band. */
+void ISA_NAME(stage_band)(const struct convolution *band, float *to, const float *input);

@@ -53,7 +53,7 @@ struct tree_source {
     size_t member_count;
     size_t target_count;
     enum tree_aggregate aggregate;
-    size_t divisor; /* of an average; 0 stands for the number of trees */
+    size_t divisor;       /* of an average; 0 stands for the number of trees */
     bool double_features; /* else float32 */
     bool double_sums;
 };

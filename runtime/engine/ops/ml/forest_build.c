@@ -77,7 +77,8 @@ static int place_tree(struct builder *builder, size_t tree, struct error *error)
             length--;
             continue;
         }
-        uint32_t next = placements[node->if_true].visit == FINISHED ? node->if_false : node->if_true;
+        uint32_t next =
+            placements[node->if_true].visit == FINISHED ? node->if_false : node->if_true;
         if (placements[next].visit == ON_PATH)
             return fail(error, -EINVAL, "tree %zu has a cycle: a node is its own descendant", tree);
         if (placements[next].visit == UNSEEN)
@@ -97,7 +98,8 @@ static int place_group(struct builder *builder, size_t first_tree, struct tree_g
     count = count < FOREST_LANES ? count : FOREST_LANES;
     group->base = builder->slot_count;
     for (size_t lane = 0; lane < FOREST_LANES; lane++)
-        builder->slots[builder->slot_count++] = source->roots[first_tree + (lane < count ? lane : 0)];
+        builder->slots[builder->slot_count++] =
+            source->roots[first_tree + (lane < count ? lane : 0)];
     for (size_t tree = first_tree; tree < first_tree + count; tree++) {
         int status = place_tree(builder, tree, error);
         if (status < 0)
@@ -158,11 +160,14 @@ static int encode_leaves(struct builder *builder, struct error *error)
 {
     const struct tree_source *source = builder->source;
     struct forest *forest = builder->forest;
-    forest->weights = pool_allocate(forest->pool, source->weight_count + 1, sizeof *forest->weights);
+    forest->weights =
+        pool_allocate(forest->pool, source->weight_count + 1, sizeof *forest->weights);
     if (trees_add_to_one_target(builder))
-        forest->tree_targets = pool_allocate(forest->pool, source->tree_count + 1, sizeof *forest->tree_targets);
+        forest->tree_targets =
+            pool_allocate(forest->pool, source->tree_count + 1, sizeof *forest->tree_targets);
     else
-        forest->leaves = pool_allocate(forest->pool, source->node_count + 1, sizeof *forest->leaves);
+        forest->leaves =
+            pool_allocate(forest->pool, source->node_count + 1, sizeof *forest->leaves);
     if (!forest->weights || (!forest->tree_targets && !forest->leaves))
         return fail_memory(error);
 
@@ -252,7 +257,8 @@ int tree_source_allocate(struct tree_source *source, struct error *error)
 {
     if (source->node_count > TREE_LIMIT || source->tree_count > TREE_LIMIT ||
         source->weight_count > TREE_LIMIT || source->member_count > TREE_LIMIT)
-        return fail(error, -ENOTSUP, "it has more than %u nodes, weights or categories", TREE_LIMIT);
+        return fail(error, -ENOTSUP, "it has more than %u nodes, weights or categories",
+                    TREE_LIMIT);
     source->nodes = calloc(source->node_count + 1, sizeof *source->nodes);
     source->roots = calloc(source->tree_count + 1, sizeof *source->roots);
     source->weights = calloc(source->weight_count + 1, sizeof *source->weights);

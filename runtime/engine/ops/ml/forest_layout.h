@@ -17,9 +17,9 @@
 /* Trees walked together: enough independent chains of loads to hide the latency of L2. */
 #define FOREST_LANES 16
 
-/* A narrow node is one word, so that a lane holds it in a register: the threshold in the upper half,
- * then the children, counted from the group's start, and the column in 16 bits each. Keys lie in
- * the upper half too, and are compared with the whole word. */
+/* A narrow node is one word, so that a lane holds it in a register: the threshold in the upper
+ * half, then the children, counted from the group's start, and the column in 16 bits each. Keys lie
+ * in the upper half too, and are compared with the whole word. */
 static inline uint64_t narrow_node(uint32_t threshold, uint16_t children, uint16_t column)
 {
     return (uint64_t)threshold << 32 | (uint32_t)children << 16 | column;

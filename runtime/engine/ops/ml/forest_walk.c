@@ -63,8 +63,8 @@ static uint32_t vocabulary_key(const struct forest *forest, const void *row, siz
     return vocabulary_find(forest->vocabulary + column->first_word, column->word_count, key);
 }
 
-SPECIALIZED void write_keys(const struct forest *forest, const void *row, uint64_t *keys, bool doubles,
-                            bool wide)
+SPECIALIZED void write_keys(const struct forest *forest, const void *row, uint64_t *keys,
+                            bool doubles, bool wide)
 {
     keys[0] = 0;
     write_ordered_keys(forest, row, keys, COLUMN_NAN_LOW, doubles, wide);
@@ -133,8 +133,9 @@ SPECIALIZED void walk_group(const struct forest *forest, const struct tree_group
 }
 
 /* Not inlined, so that the lanes have all the registers. */
-static __attribute__((noinline)) void walk(const struct forest *forest, const struct tree_group *group, const uint64_t *keys,
-                 uint64_t *leaves)
+static __attribute__((noinline)) void walk(const struct forest *forest,
+                                           const struct tree_group *group, const uint64_t *keys,
+                                           uint64_t *leaves)
 {
     if (forest->wide && forest->set_bits)
         walk_group(forest, group, keys, leaves, true, true);

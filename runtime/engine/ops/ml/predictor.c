@@ -12,8 +12,8 @@ static int read_transform(const struct node *node, enum score_transform *transfo
     if (number < 0 || number > TRANSFORM_PROBIT)
         return fail(error, -EINVAL, "post_transform is %lld, not 0 to 4", (long long)number);
     int index;
-    int status = parse_choice(node_string(node, "post_transform", names[number]), names, &index,
-                              error);
+    int status =
+        parse_choice(node_string(node, "post_transform", names[number]), names, &index, error);
     if (status < 0)
         return fail_within(error, status, "post_transform");
     *transform = index;
@@ -145,7 +145,8 @@ static int check_features(const struct predictor *predictor, const ringside_shap
                           struct error *error)
 {
     if (shape->rank != 1 && shape->rank != 2)
-        return fail(error, -EINVAL, "the input is %s, not [rows, features]", shape_text(shape).text);
+        return fail(error, -EINVAL, "the input is %s, not [rows, features]",
+                    shape_text(shape).text);
     size_t features = shape->dims[shape->rank - 1];
     size_t needed =
         predictor->forest ? forest_features(predictor->forest) : predictor->feature_count;

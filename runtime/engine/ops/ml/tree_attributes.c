@@ -62,8 +62,8 @@ static struct branch_lists branch_lists(struct lists *lists, const char *thresho
 
 /* Completes node `index`, which has its children. Equality is membership in a set of one, which is
  * stored at the node's own index. */
-static int read_branch(struct tree_source *source, const struct branch_lists *branches, size_t index,
-                       enum mode mode, struct error *error)
+static int read_branch(struct tree_source *source, const struct branch_lists *branches,
+                       size_t index, enum mode mode, struct error *error)
 {
     static const enum tree_test tests[] = {TREE_AT_MOST, TREE_BELOW,  TREE_AT_LEAST, TREE_ABOVE,
                                            TREE_MEMBER,  TREE_MEMBER, TREE_MEMBER};
@@ -317,8 +317,8 @@ static int find_child(const struct tree_source *source, bool is_leaf, int64_t nu
 }
 
 /* Takes the next run of `members` up to a NaN. They are stored after the sets of one. */
-static int read_set(struct tree_source *source, struct tree_node *node, const struct tensor *members,
-                    size_t *used, struct error *error)
+static int read_set(struct tree_source *source, struct tree_node *node,
+                    const struct tensor *members, size_t *used, struct error *error)
 {
     if (*used >= members->count)
         return fail(error, -EINVAL, "membership_values has too few sets for its nodes");

@@ -18,10 +18,10 @@ static int trees_setup(const struct node *node, const void **state, struct error
         status = predictor_set_base(predictor, node, &base, error);
     if (status < 0)
         return status;
-    return forest_create(
-        node->op->variant == PREDICTOR_ENSEMBLE ? read_split_lists : read_node_lists,
-        &(struct tree_reading){node, predictor}, &node->graph->model->pool, &predictor->forest,
-        error);
+    return forest_create(node->op->variant == PREDICTOR_ENSEMBLE ? read_split_lists
+                                                                 : read_node_lists,
+                         &(struct tree_reading){node, predictor}, &node->graph->model->pool,
+                         &predictor->forest, error);
 }
 
 static int booster_setup(const struct node *node, const void **state, struct error *error)

@@ -16,9 +16,9 @@ int filter_layout_of(struct filter_layout *layout, const struct node *node,
         return fail(error, -EINVAL, "the weights %s do not divide into %lld groups",
                     shape_text(filters).text, (long long)groups);
     size_t first = filters->dims[0] / groups, second = filters->dims[1];
-    *layout = (struct filter_layout){groups, transposed ? first : second,
-                                     transposed ? second : first,
-                                     shape_product(filters, 2, filters->rank), transposed};
+    *layout =
+        (struct filter_layout){groups, transposed ? first : second, transposed ? second : first,
+                               shape_product(filters, 2, filters->rank), transposed};
     return 0;
 }
 

@@ -36,8 +36,9 @@ static int pack_prepare(struct op_prepare *prepare)
         return status;
     prepare->run = pack_run;
     return op_output(prepare, 0,
-                     &(ringside_shape){5, {layout->groups, filter_blocks(layout->outputs),
-                                           layout->taps, layout->inputs, FILTER_BLOCK}});
+                     &(ringside_shape){5,
+                                       {layout->groups, filter_blocks(layout->outputs),
+                                        layout->taps, layout->inputs, FILTER_BLOCK}});
 }
 
 struct direct_params {
@@ -131,7 +132,8 @@ static void fuse_activation(struct direct_params *params, const struct activatio
 }
 
 /* False if some phase's scratch would overflow. */
-static bool measure_phases(const struct convolution *whole, size_t *scratch_bytes, size_t *positions)
+static bool measure_phases(const struct convolution *whole, size_t *scratch_bytes,
+                           size_t *positions)
 {
     struct convolution phase;
     for (ptrdiff_t row = 0; row < phase_count(&whole->rows); row++) {
@@ -182,8 +184,12 @@ static int direct_prepare(struct op_prepare *prepare)
         .images = window->output.dims[0],
         .input_size = layout->groups * layout->inputs * window->input_size,
         .output_size = layout->groups * layout->outputs * window->output_size,
-        .convolution = {.rows = window_rows(window), .columns = window_columns(window), .groups = layout->groups, .inputs = layout->inputs,
-.outputs = layout->outputs, .filter_taps = layout->taps},
+        .convolution = {.rows = window_rows(window),
+                        .columns = window_columns(window),
+                        .groups = layout->groups,
+                        .inputs = layout->inputs,
+                        .outputs = layout->outputs,
+                        .filter_taps = layout->taps},
     };
     fuse_activation(params, node_bytes(prepare->node, "activation", NULL));
     return plan(prepare, layout->transposed);

@@ -49,7 +49,8 @@ static struct value *scale_filters(struct node *place, struct value *weights,
     ringside_shape split = {4, {layout->groups, layout->outputs, layout->inputs, layout->taps}};
     ringside_shape factors = {4, {layout->groups, layout->outputs, 1, 1}};
     if (layout->transposed) {
-        split = (ringside_shape){4, {layout->groups, layout->inputs, layout->outputs, layout->taps}};
+        split =
+            (ringside_shape){4, {layout->groups, layout->inputs, layout->outputs, layout->taps}};
         factors = (ringside_shape){4, {layout->groups, 1, layout->outputs, 1}};
     }
     struct value *scaled = INSERT(place, "Mul", insert_reshape(place, weights, &split),
@@ -59,8 +60,8 @@ static struct value *scale_filters(struct node *place, struct value *weights,
 
 /* If `user` scales or shifts each channel by constants, changes the weights and the bias, which are
  * operands 1 and 2, to do the same. */
-static bool absorb(struct node *user, const struct value *result, const struct filter_layout *layout,
-                   struct value **operands)
+static bool absorb(struct node *user, const struct value *result,
+                   const struct filter_layout *layout, struct value **operands)
 {
     size_t channels = layout->groups * layout->outputs;
     struct value *bias = operands[2], *scale = NULL, *shift = NULL;
@@ -71,7 +72,8 @@ static bool absorb(struct node *user, const struct value *result, const struct f
     } else if (per_channel && node_is(user, "Mul") && !node_attribute(user, "axis")) {
         scale = flatten(user, other);
     } else if (is_inference_normalization(user, channels)) {
-        struct value *epsilon = graph_literal_float(user->graph, node_float(user, "epsilon", 1e-5f));
+        struct value *epsilon =
+            graph_literal_float(user->graph, node_float(user, "epsilon", 1e-5f));
         struct value *variance = INSERT(user, "Add", flatten(user, user->inputs[4]), epsilon);
         scale = INSERT(user, "Div", flatten(user, user->inputs[1]), INSERT(user, "Sqrt", variance));
         struct value *mean = flatten(user, user->inputs[3]);

@@ -135,8 +135,9 @@ static int resolve_lengths(const struct op_prepare *prepare, const struct reques
         return apply_sizes(prepare->node, request, params, prepare->error);
     int status = 0;
     for (size_t i = 0; status == 0 && i < request->axis_count; i++)
-        status = scale_axis(&params->axes[request->axes[i]], (float)element_get(&request->scales, i),
-                            false, prepare->node->opset, prepare->error);
+        status =
+            scale_axis(&params->axes[request->axes[i]], (float)element_get(&request->scales, i),
+                       false, prepare->node->opset, prepare->error);
     return status;
 }
 
@@ -218,7 +219,8 @@ static int resize_prepare(struct op_prepare *prepare)
     status = op_output(prepare, 0, &shape);
     if (status < 0)
         return status;
-    return params->mode == RESIZE_NEAREST ? prepare_nearest(prepare) : prepare_interpolation(prepare);
+    return params->mode == RESIZE_NEAREST ? prepare_nearest(prepare)
+                                          : prepare_interpolation(prepare);
 }
 
 #define RESIZING                                                                                   \
@@ -227,7 +229,11 @@ static int resize_prepare(struct op_prepare *prepare)
 
 const struct op resize_ops[] = {
     {.name = "Resize", .since = 10, .inputs = "T F!", .variant = SCALES_SECOND, RESIZING},
-    {.name = "Resize", .since = 11, .inputs = "T U?! F?! L?!", .variant = SCALES_OR_SIZES, RESIZING},
+    {.name = "Resize",
+     .since = 11,
+     .inputs = "T U?! F?! L?!",
+     .variant = SCALES_OR_SIZES,
+     RESIZING},
     {.name = "Upsample", .since = 7, .inputs = "T", .variant = SCALES_ATTRIBUTE, RESIZING},
     {.name = "Upsample", .since = 9, .inputs = "T F!", .variant = SCALES_SECOND, RESIZING},
     {0},

@@ -56,8 +56,8 @@ static int64_t nearest_source(const struct resize_params *params, const struct r
     if (is_outside(params, axis, x))
         return OUTSIDE;
     float below = floorf(x), fraction = x - below;
-    bool up = params->rounding == ROUND_HALF_DOWN ? fraction > 0.5f + TIE_WIDTH
-              : params->rounding == ROUND_HALF_UP ? fraction >= 0.5f - TIE_WIDTH
+    bool up = params->rounding == ROUND_HALF_DOWN  ? fraction > 0.5f + TIE_WIDTH
+              : params->rounding == ROUND_HALF_UP  ? fraction >= 0.5f - TIE_WIDTH
               : params->rounding == ROUND_BY_SCALE ? fraction > 0 && axis->scale < 1
                                                    : fraction > 0 && params->rounding == ROUND_UP;
     return clamp_index(axis, (int64_t)below + up);
@@ -147,7 +147,8 @@ static void weigh_output(const struct resize_params *params, const struct resize
     for (int64_t tap = 0; tap < axis->taps; tap++) {
         sources[tap] = clamp_index(axis, first + tap);
         bool excluded = params->exclude_outside && sources[tap] != first + tap;
-        weights[tap] = excluded ? 0 : (float)filter_weight(params, ((double)(first + tap) - x) * squeeze);
+        weights[tap] =
+            excluded ? 0 : (float)filter_weight(params, ((double)(first + tap) - x) * squeeze);
         total += weights[tap];
     }
     bool normalize = (params->antialias || params->exclude_outside) && total != 0;
@@ -173,7 +174,8 @@ static void blend_floats(const struct blend *blend, float *restrict to, const fl
         for (int64_t tap = 0; tap < blend->taps; tap++)
 #pragma GCC unroll 8
             for (size_t lane = 0; lane < PIECE; lane++)
-                sums[lane] += blend->weights[tap] * from[blend->sources[tap] * blend->inner + i + lane];
+                sums[lane] +=
+                    blend->weights[tap] * from[blend->sources[tap] * blend->inner + i + lane];
         memcpy(to + i, sums, sizeof sums);
     }
     for (; i < blend->inner; i++) {

@@ -189,7 +189,8 @@ static void cursor_locate(struct window_cursor *cursor)
     cursor->input = cursor->weight = 0;
     for (int i = 0; i < cursor->rank; i++) {
         const struct window_axis *axis = &cursor->axes[i];
-        cursor->input = cursor->input * axis->input + axis->first + cursor->taps[i] * axis->dilation;
+        cursor->input =
+            cursor->input * axis->input + axis->first + cursor->taps[i] * axis->dilation;
         cursor->weight += axis->first_weight + cursor->taps[i] * axis->weight_step;
     }
 }
