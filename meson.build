@@ -41,7 +41,11 @@ endif
 liburing = dependency('liburing', version: '>=2.3')
 
 subdir('client')
+subdir('client/examples')
 subdir('runtime')
+if get_option('bench')
+  subdir('bench')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,5 +1,6 @@
 criterion = dependency('criterion')
 
+subdir('bench')
 subdir('engine')
 subdir('formats')
 subdir('kernels')

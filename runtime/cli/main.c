@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
     &streams_command,
     &inspect_command,
     &plan_command,
+    &bench_command,
     &doctor_command,
     NULL,
 };

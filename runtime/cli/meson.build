@@ -1,6 +1,11 @@
 ringside_command = executable(
   'ringside',
   'arguments.c',
+  'bench.c',
+  'bench_histogram.c',
+  'bench_inputs.c',
+  'bench_load.c',
+  'bench_report.c',
   'change.c',
   'connection.c',
   'doctor.c',

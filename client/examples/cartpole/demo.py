@@ -1,0 +1,68 @@
+"""Trains two policies, serves the weak one, and lets balance.c swap in the better one mid-run."""
+
+import argparse
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+START_LIMIT_SECONDS = 30
+
+
+@contextmanager
+def started(*command: str | Path) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def run(*command: str | Path) -> None:
+    with started(*command) as process:
+        if process.wait():
+            sys.exit(1)
+
+
+def wait_until_ready(ringside: Path, socket: Path, runtime: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + START_LIMIT_SECONDS
+    while subprocess.run([ringside, "list", "--socket", socket], capture_output=True).returncode:
+        if runtime.poll() is not None or time.monotonic() > deadline:
+            sys.exit("demo: the runtime did not start")
+        time.sleep(0.02)
+
+
+def demonstrate(build: Path, folder: Path, seconds: int) -> None:
+    ringside, socket = build / "runtime/cli/ringside", folder / "ringside.sock"
+    print("Training two policies:", flush=True)
+    run(sys.executable, "-B", Path(__file__).with_name("train.py"), folder)
+
+    print("\nStarting a runtime with the weak one:", flush=True)
+    with started(ringside, "serve", "--socket", socket, f"cartpole={folder}/weak.onnx") as runtime:
+        wait_until_ready(ringside, socket, runtime)
+        run(
+            build / "client/examples/cartpole-balance", socket, folder / "better.onnx", str(seconds)
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev demo", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--seconds", type=int, default=8, help="how long to balance (default: 8)")
+    arguments = parser.parse_args()
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="ringside-demo-") as folder:
+            demonstrate(arguments.build, Path(folder), arguments.seconds)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+// A strategy thread that asks two models about each tick of a simulated market: trees on the
+// symbol's recent returns, and an LSTM whose state the runtime keeps for each symbol.
+//
+//     ringside serve trees.txt &
+//     ringside load lstm=lstm_step.onnx --state h_in=h_out --state c_in=c_out
+//     strategy trees lstm [TICKS [DEADLINE_MICROSECONDS]]
+//
+// Each model takes one float32 tensor of returns, newest first. Its first output is its score.
+#include <ringside/client.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <memory>
+#include <optional>
+#include <random>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace
+{
+
+// On Linux this is CLOCK_MONOTONIC, which Ringside's deadlines use.
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+using std::chrono::nanoseconds;
+
+using Client = std::unique_ptr<ringside_client, decltype(&ringside_disconnect)>;
+using Channel = std::unique_ptr<ringside_channel, decltype(&ringside_close)>;
+using Request = std::unique_ptr<ringside_request, decltype(&ringside_release)>;
+
+constexpr std::array symbol_names{"AAA", "BBB", "CCC", "DDD", "EEE", "FFF", "GGG", "HHH"};
+constexpr microseconds tick_interval{500};
+
+struct Symbol {
+    std::vector<float> returns;
+    long ticks = 0;
+    uint64_t steps = 0; // fewer than its ticks, if some never reached the LSTM
+    long missed = 0;
+    long position = 0;
+};
+
+void check(int status)
+{
+    if (status < 0)
+        throw std::runtime_error(ringside_last_error());
+}
+
+Client connect()
+{
+    ringside_client *client = nullptr;
+    check(ringside_connect(nullptr, nullptr, &client));
+    return {client, ringside_disconnect};
+}
+
+class Model
+{
+  public:
+    Model(const Client &client, const std::string &name, uint32_t keys)
+    {
+        ringside_channel_options options{};
+        options.size = sizeof options;
+        options.keys = keys;
+        ringside_channel *opened = nullptr;
+        check(ringside_open(client.get(), name.c_str(), &options, &opened));
+        channel.reset(opened);
+
+        size_t input_count = 0, output_count = 0;
+        const ringside_tensor *input = ringside_describe_inputs(opened, &input_count);
+        const ringside_tensor *output = ringside_describe_outputs(opened, &output_count);
+        if (input_count != 1 || input->type != RINGSIDE_FLOAT32 || output_count == 0 ||
+            output->type != RINGSIDE_FLOAT32)
+            throw std::runtime_error(name + " must take one float32 tensor and give float32; " +
+                                     "load a recurrent model with --state");
+        features = input->bytes / sizeof(float);
+    }
+
+    size_t feature_count() const
+    {
+        return features;
+    }
+
+    // Empty if the ring is full of requests that are still running.
+    Request submit(const Symbol &symbol, uint32_t key, Clock::time_point deadline)
+    {
+        ringside_request *acquired = nullptr;
+        int status = ringside_acquire(channel.get(), &acquired);
+        Request request{acquired, ringside_release};
+        if (status == -EAGAIN)
+            return request;
+        check(status);
+        std::copy_n(symbol.returns.begin(), features,
+                    static_cast<float *>(ringside_input(acquired, 0)));
+        ringside_set_key(acquired, key);
+        ringside_set_deadline(acquired, nanoseconds(deadline.time_since_epoch()).count());
+        check(ringside_submit(acquired));
+        return request;
+    }
+
+  private:
+    Channel channel{nullptr, ringside_close};
+    size_t features = 0;
+};
+
+// Nothing, if the answer did not come in time. A stale signal is worse than none.
+std::optional<float> score_by(const Request &request, Clock::time_point deadline)
+{
+    if (!request)
+        return std::nullopt;
+    nanoseconds left = std::max<nanoseconds>(deadline - Clock::now(), {});
+    int status = ringside_wait(request.get(), left.count());
+    if (status == -ETIME || status == -ETIMEDOUT || (status == 0 && ringside_late(request.get())))
+        return std::nullopt;
+    check(status);
+    return *static_cast<const float *>(ringside_output(request.get(), 0));
+}
+
+// Both requests are in flight at once, so on two streams the models run side by side.
+void on_tick(Model &trees, Model &lstm, Symbol &symbol, uint32_t key, Clock::time_point deadline)
+{
+    Request from_trees = trees.submit(symbol, 0, deadline);
+    Request from_lstm = lstm.submit(symbol, key, deadline);
+    std::optional<float> value = score_by(from_trees, deadline);
+    std::optional<float> trend = score_by(from_lstm, deadline);
+    symbol.ticks++;
+    if (trend)
+        symbol.steps = ringside_step(from_lstm.get());
+    if (!value || !trend)
+        symbol.missed++;
+    else if ((*value > 0) == (*trend > 0))
+        symbol.position += *value > 0 ? 1 : -1;
+}
+
+std::vector<Symbol> trade(Model trees, Model lstm, long ticks, microseconds time_to_answer)
+{
+    size_t history = std::max({trees.feature_count(), lstm.feature_count(), size_t{1}});
+    std::vector<Symbol> symbols(symbol_names.size(), Symbol{std::vector<float>(history)});
+    std::mt19937 market;
+    std::normal_distribution<float> next_return;
+    for (long tick = 0; tick < ticks; tick++) {
+        std::this_thread::sleep_for(tick_interval);
+        auto key = static_cast<uint32_t>(market() % symbols.size());
+        std::vector<float> &returns = symbols[key].returns;
+        std::copy_backward(returns.begin(), returns.end() - 1, returns.end());
+        returns.front() = next_return(market);
+        on_tick(trees, lstm, symbols[key], key, Clock::now() + time_to_answer);
+    }
+    return symbols;
+}
+
+} // namespace
+
+int main(int argc, char **argv)
+try {
+    long ticks = argc > 3 ? std::strtol(argv[3], nullptr, 10) : 2000;
+    microseconds time_to_answer{argc > 4 ? std::strtol(argv[4], nullptr, 10) : 200};
+    if (argc < 3 || argc > 5 || ticks < 1 || time_to_answer.count() < 0) {
+        std::fprintf(stderr, "usage: %s TREES LSTM [TICKS [DEADLINE_MICROSECONDS]]\n", argv[0]);
+        return 2;
+    }
+
+    // Opening can block, so it happens here. The channels then belong to the strategy thread.
+    Client client = connect();
+    std::vector<Symbol> symbols =
+        std::async(std::launch::async, trade, Model(client, argv[1], 1),
+                   Model(client, argv[2], symbol_names.size()), ticks, time_to_answer)
+            .get();
+
+    std::printf("symbol  ticks  steps  missed  position\n");
+    for (size_t key = 0; key < symbols.size(); key++) {
+        const Symbol &symbol = symbols[key];
+        std::printf("%-6s  %5ld  %5lu  %6ld  %8ld\n", symbol_names[key], symbol.ticks, symbol.steps,
+                    symbol.missed, symbol.position);
+    }
+    return 0;
+} catch (const std::exception &failure) {
+    std::fprintf(stderr, "strategy: %s\n", failure.what());
+    return 1;
+}

@@ -1,0 +1,131 @@
+#include "cli/bench_report.h"
+#include "cli/commands.h"
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "service/settings.h"
+#include "shm/clock.h"
+
+#include <stdlib.h>
+
+#define MOST_CLIENTS 1024
+#define LEAST_RATE 0.001
+#define MOST_RATE 1e9
+
+static const struct option_spec bench_flags[] = {
+    {"duration", "TIME", "how long to measure (2s, or no limit with --requests)", false},
+    {"requests", "N", "stop after this many from each client", false},
+    {"rate", "N", "requests a second from each client (default: a closed loop)", false},
+    {"clients", "N", "threads, each with its own channel (1)", false},
+    {"wait", "MODE", "how clients wait: adaptive (the default), spin or sleep", false},
+    {"cpus", "LIST", "pin the clients to these CPUs in turn", false},
+    {"stream", "NAME", "run on this stream instead of the model's", false},
+    {"warm-up", "TIME", "send untimed requests first (100ms)", false},
+    {0},
+};
+
+static int read_rate(const char *text, double *rate, struct error *error)
+{
+    char *end;
+    *rate = strtod(text, &end);
+    if (*end || !(*rate >= LEAST_RATE && *rate <= MOST_RATE))
+        return fail(error, WRONG_USAGE,
+                    "--rate: \"%s\" is not a number of requests a second from %g to %.0f", text,
+                    LEAST_RATE, MOST_RATE);
+    return 0;
+}
+
+static int read_cpus(const char *text, cpu_set_t *cpus, struct error *error)
+{
+    if (parse_cpu_list(text, cpus, error) < 0)
+        return fail_within(error, WRONG_USAGE, "--cpus");
+    struct topology topology;
+    int status = topology_read(&topology, error);
+    for (int cpu = 0; status == 0 && cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus))
+            status = topology_check_cpu(&topology, cpu, error);
+    return status;
+}
+
+static int read_plan(const struct arguments *arguments, struct bench_plan *plan,
+                     struct error *error)
+{
+    *plan = (struct bench_plan){
+        .model = arguments->operands[0],
+        .stream = flag_value(arguments, "stream"),
+        .clients = 1,
+        .requests = INT64_MAX,
+        .duration_ns = flag_value(arguments, "requests") ? NEVER : 2 * SECOND,
+        .warm_up_ns = 100 * MILLISECOND,
+    };
+    int wait = RINGSIDE_WAIT_ADAPTIVE;
+    int status = flag_choice(arguments, "wait", wait_mode_names, &wait, error);
+    plan->wait = (ringside_wait_mode)wait;
+    if (status == 0)
+        status = flag_integer(arguments, "clients", 1, MOST_CLIENTS, &plan->clients, error);
+    if (status == 0)
+        status = flag_integer(arguments, "requests", 1, INT64_MAX, &plan->requests, error);
+    if (status == 0)
+        status = flag_duration(arguments, "duration", &plan->duration_ns, error);
+    if (status == 0)
+        status = flag_duration(arguments, "warm-up", &plan->warm_up_ns, error);
+    if (status == 0)
+        status = connection_timeout(arguments, &plan->timeout_ns, error);
+    if (status == 0 && flag_value(arguments, "rate"))
+        status = read_rate(flag_value(arguments, "rate"), &plan->rate, error);
+    if (status == 0 && flag_value(arguments, "cpus"))
+        status = read_cpus(flag_value(arguments, "cpus"), &plan->cpus, error);
+    return status;
+}
+
+static int make_inputs(ringside_client *client, const struct arguments *arguments,
+                       const struct bench_plan *plan, struct bench_inputs *inputs,
+                       struct error *error)
+{
+    ringside_channel_options options = {.size = sizeof options, .slots = 1, .stream = plan->stream};
+    ringside_channel *signature;
+    int status = ringside_open(client, plan->model, &options, &signature);
+    if (status < 0)
+        return library_result(status, error);
+    status = bench_inputs_make(signature, arguments->operands + 1, arguments->operand_count - 1,
+                               inputs, error);
+    ringside_close(signature);
+    return status;
+}
+
+static int bench(const struct arguments *arguments, struct error *error)
+{
+    struct bench_plan plan;
+    ringside_client *client;
+    int status = read_plan(arguments, &plan, error);
+    if (status == 0)
+        status = connect_runtime(arguments, &client, error);
+    if (status < 0)
+        return status;
+
+    struct bench_inputs inputs = {0};
+    struct bench_result result = {0};
+    status = make_inputs(client, arguments, &plan, &inputs, error);
+    if (status == 0)
+        status = bench_load(client, &plan, &inputs, &result, error);
+    if ((status == -EINVAL || status == -EDOM) && arguments->operand_count == 1)
+        error_append(error, " (the inputs were made up; give real ones as .npy files)");
+    if (status == 0)
+        status = print_report(arguments, bench_report(&plan, &result), bench_print, error);
+    bench_inputs_free(&inputs);
+    ringside_disconnect(client);
+    return status;
+}
+
+const struct command bench_command = {
+    .name = "bench",
+    .operands = "NAME [[INPUT=]X.npy]...",
+    .summary = "measure the round trip to a served model",
+    .details = "Each request is timed from writing its inputs to having read its outputs. With\n"
+               "--rate it is timed from when it was due, so a stall counts against all that it\n"
+               "delays. Without files, clients rotate through random inputs, with zeros for\n"
+               "integers and 1 for a dynamic dimension. Ctrl-C ends the run early.",
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .flags = {bench_flags, connection_flags},
+    .run = bench,
+};

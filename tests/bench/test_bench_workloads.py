@@ -1,0 +1,67 @@
+"""The reference workloads, and the statistics and checks of the benchmarks that use them."""
+
+import lightgbm
+import numpy as np
+import onnx
+import pytest
+
+from bench import workloads
+from bench.cases import workload_case
+from bench.lab import Figure
+from bench.probing import Samples
+from bench.processes import BenchmarkError
+from bench.report import faster
+from tests.support import assert_close, check, random_array, reference
+
+
+def random_inputs(path):
+    return [
+        random_array(tuple(size.dim_value for size in each.type.tensor_type.shape.dim), seed=index)
+        for index, each in enumerate(onnx.load(path).graph.input)
+    ]
+
+
+@pytest.mark.parametrize("name", [name for name in workloads.NETWORKS if name != "slow"])
+def test_network_matches_onnx_runtime(name, folder):
+    path = workloads.generate(name, folder)
+    check(path, random_inputs(path), tolerance=1e-4)
+
+
+def test_the_seed_decides_the_weights(folder):
+    files = [workloads.generate("signal", folder, seed).read_bytes() for seed in (1, 1, 2)]
+    assert files[0] == files[1] != files[2]
+
+
+def test_converted_trees_agree_with_lightgbm_even_on_thresholds(folder, monkeypatch):
+    monkeypatch.setattr(workloads.trees, "TREES", 5)
+    path = workloads.generate("trees", folder)
+    booster = lightgbm.Booster(model_file=folder / "trees.txt")
+    for index, tree in enumerate(booster.dump_model()["tree_info"]):
+        root, row = tree["tree_structure"], random_array((1, 64), seed=index)
+        for value in (root["threshold"], np.nan):
+            row[0, root["split_feature"]] = value
+            expected = booster.predict(row).astype(np.float32).reshape(1, 1)
+            assert_close(reference(path, [row])[0], expected, 1e-4)
+
+
+def test_a_ratio_is_the_median_of_the_pairs_and_decides_the_verdict():
+    ours, peer = Figure([1, 10, 100]), Figure([4, 20, 400])
+    assert faster("", ours, peer, "≥ 4").is_met
+    assert not faster("", ours, peer, "> 4").is_met
+
+
+def test_finds_the_calls_that_follow_a_swap():
+    samples = Samples(np.arange(6.0), np.array([1, 1, 2, 2, 2, 3]))
+    assert samples.after_swaps().tolist() == [2, 5]
+    assert samples.after_swaps(2).tolist() == [2, 3, 5]
+
+
+@pytest.mark.parametrize("wrong", [1.01, np.nan])
+def test_one_wrong_answer_fails_the_benchmark(folder, wrong):
+    case = workload_case(workloads.generate("policy", folder))
+    expected = np.ones(256, case.answer_layout())
+    answers = expected.copy()
+    case.check(answers, expected, "ring")
+    answers["actions"][200, 0, 7] = wrong
+    with pytest.raises(BenchmarkError, match="input 200"):
+        case.check(answers, expected, "ring")
