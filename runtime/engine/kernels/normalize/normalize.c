@@ -81,31 +81,31 @@ VEC_INLINE size_t rescale_row(const struct standardization *how, float *to, cons
     return index == how->count ? 0 : index;
 }
 
-VEC_INLINE void measure(const struct standardization *how, const float *from, int rows,
-                        float *means, float *inverse_deviations)
+/* Returns the index of the next row's first scale. */
+VEC_INLINE size_t standardize_rows(const struct standardization *how, float *to, const float *from,
+                                   int rows, size_t index)
 {
-    vec_store(means, vec_zero());
+    size_t length = how->length;
+    float means[VEC_WIDTH] = {0}, inverse_deviations[VEC_WIDTH];
     if (how->centers)
-        vec_store(means, row_means(from, rows, how->length, means, false));
-    vec variances = row_means(from, rows, how->length, means, true);
+        vec_store(means, row_means(from, rows, length, means, false));
+    vec variances = row_means(from, rows, length, means, true);
     vec_store(inverse_deviations, 1.0f / vec_sqrt(variances + how->epsilon));
+    for (int r = 0; r < rows; r++)
+        index = rescale_row(how, to + r * length, from + r * length,
+                            (struct moments){means[r], inverse_deviations[r]}, index);
+    return index;
 }
 
 static void standardize(const struct standardization *given, float *to, const float *from)
 {
     const struct standardization how = *given; /* which the stores then cannot alias */
-    size_t index = 0;
-    for (size_t first = 0, rows; first < how.rows; first += rows) {
-        float means[VEC_WIDTH], inverse_deviations[VEC_WIDTH];
-        rows = takes_block(how.rows - first, how.length) ? VEC_WIDTH : 1;
-        if (rows > 1)
-            measure(&how, from, VEC_WIDTH, means, inverse_deviations);
-        else
-            measure(&how, from, 1, means, inverse_deviations);
-        for (size_t r = 0; r < rows; r++, from += how.length, to += how.length)
-            index = rescale_row(&how, to, from, (struct moments){means[r], inverse_deviations[r]},
-                                index);
-    }
+    size_t row = 0, index = 0;
+    for (; takes_block(how.rows - row, how.length); row += VEC_WIDTH)
+        index = standardize_rows(&how, to + row * how.length, from + row * how.length, VEC_WIDTH,
+                                 index);
+    for (; row < how.rows; row++)
+        index = standardize_rows(&how, to + row * how.length, from + row * how.length, 1, index);
 }
 
 const struct normalize_kernels ISA_NAME(normalize_kernels) = {.standardize = standardize};

@@ -41,7 +41,7 @@ static void softmax_short_rows(float *to, const float *from, size_t rows, size_t
     vec_transpose(block);
     softmax_strip((float *)block, (float *)block, length, VEC_WIDTH, VEC_WIDTH, logarithm);
     vec_transpose(block);
-    for (size_t r = 0; r < rows; r++)
+    for (size_t r = 0; r < vec_lanes(rows); r++)
         vec_store_first(to + r * length, block[r], length);
 }
 
@@ -58,7 +58,7 @@ VEC_INLINE void softmax_long_rows(float *to, const float *from, int rows, size_t
                                   bool logarithm)
 {
     vec partial[VEC_WIDTH];
-    float largest[VEC_WIDTH], norms[VEC_WIDTH];
+    float largest[VEC_WIDTH] = {0}, norms[VEC_WIDTH];
     UNROLLED
     for (int r = 0; r < rows; r++)
         partial[r] = scores_at(from + r * length, 0, length);

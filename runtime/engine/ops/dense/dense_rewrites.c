@@ -79,10 +79,11 @@ int lower_gemm(struct node *node, struct error *error)
     float beta = node_float(node, "beta", 1);
     struct value *c = beta != 0 ? node_input(node, 2) : NULL;
     const ringside_shape *result = &node->outputs[0]->shape;
-    if (c && c->is_constant && is_per_column(c, result, columns_of(&layer)))
-        layer.bias = insert_scaled(node, insert_row(node, c, columns_of(&layer)), beta);
-    else if (c && is_full(c, result))
+    bool is_bias = c && is_per_column(c, result, columns_of(&layer));
+    if (c && is_full(c, result) && !(is_bias && c->is_constant))
         layer.addend = insert_scaled(node, c, beta);
+    else if (is_bias)
+        layer.bias = insert_scaled(node, insert_row(node, c, columns_of(&layer)), beta);
     else if (c)
         return 0;
     if (node_int(node, "transA", 0))

@@ -7,8 +7,18 @@ static const struct op *const ops[] = {
     layer_norm_ops, local_response_ops, rotary_ops,     NULL,
 };
 
+/* A new node has the newest opset's meaning. */
+static int widen_softmax(struct node *node, struct error *error)
+{
+    return node->opset < 13 ? 0 : widen_halves(node, error);
+}
+
 static const struct rewrite rewrites[] = {
     {STAGE_SIMPLIFY, "Attention", widen_halves},
+    {STAGE_SIMPLIFY, "InstanceNormalization", widen_halves},
+    {STAGE_SIMPLIFY, "LayerNormalization", widen_halves},
+    {STAGE_SIMPLIFY, "RMSNormalization", widen_halves},
+    {STAGE_SIMPLIFY, "Softmax", widen_softmax},
     {STAGE_SIMPLIFY, "Div", recognize_layer_norm},
     {STAGE_SIMPLIFY, "Mul", recognize_layer_norm},
     {STAGE_SIMPLIFY, "Mul", fold_into_layer_norm},

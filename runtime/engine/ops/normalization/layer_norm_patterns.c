@@ -62,7 +62,7 @@ static struct value *insert_norm(struct node *place, struct value *distance, str
 {
     const struct node *root = value_producer(divisor);
     const struct node *sum = node_is(root, "Sqrt") ? value_producer(root->inputs[0]) : NULL;
-    if (!node_is(sum, "Add"))
+    if (!sum || !node_is(sum, "Add"))
         return NULL;
     size_t side = sum->inputs[0]->is_constant;
     struct node *variance = value_producer(sum->inputs[side]);
@@ -74,7 +74,8 @@ static struct value *insert_norm(struct node *place, struct value *distance, str
 
     const struct node *difference = value_producer(distance);
     struct node *mean = node_is(difference, "Sub") ? value_producer(difference->inputs[1]) : NULL;
-    bool centers = first_trailing_axis(mean) == axis && mean->inputs[0] == difference->inputs[0];
+    bool centers =
+        mean && first_trailing_axis(mean) == axis && mean->inputs[0] == difference->inputs[0];
     struct value *result =
         INSERT(place, centers ? "LayerNormalization" : "RMSNormalization",
                centers ? mean->inputs[0] : distance, graph_literal_float(place->graph, 1));

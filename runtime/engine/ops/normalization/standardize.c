@@ -117,8 +117,8 @@ int standardize_prepare(struct op_prepare *prepare, const struct standardize_spe
     plan->member_count = shape_product(&plan->members, 0, plan->members.rank);
 
     const struct tensor *x = prepare->inputs[0];
-    bool is_float32 = true;
-    for (size_t i = 0; i < prepare->input_count; i++)
+    bool is_float32 = x->type == RINGSIDE_FLOAT32;
+    for (size_t i = 1; i < prepare->input_count; i++)
         is_float32 &= !prepare->inputs[i] || prepare->inputs[i]->type == RINGSIDE_FLOAT32;
     prepare->run = is_float32 && plan_tuned(plan, spec, x->count) ? tuned_run : general_run;
     return op_output(prepare, 0, &x->shape);

@@ -106,10 +106,11 @@ int split_single_step(struct node *node, struct error *error)
     if (x->type != RINGSIDE_FLOAT32 || attributes->directions != 1 ||
         node_input(node, RECURRENT_LENGTHS))
         return 0;
-    for (size_t i = 0; i < node->input_count; i++)
+    for (size_t i = RECURRENT_B; i < node->input_count; i++)
         if (node->inputs[i] && value_elements(node->inputs[i]) == 0)
             return 0;
-    if (x->shape.dims[attributes->batch_first] != 1)
+    if (!value_elements(x) || !value_elements(node->inputs[RECURRENT_W]) ||
+        !value_elements(node->inputs[RECURRENT_R]) || x->shape.dims[attributes->batch_first] != 1)
         return 0;
 
     const ringside_shape *r = &node->inputs[RECURRENT_R]->shape;
