@@ -39,7 +39,9 @@ def test_the_report_is_a_valid_layout(plan, planner):
     assert report["planner"] == planner
     assert report["planners"] == json.loads(plan(model, "--json"))["planners"]
     assert report["arena_bytes"] == report["planners"][planner]
-    assert report["planners"]["refined"] <= report["planners"]["greedy"] < report["planners"]["bump"]
+    assert (
+        report["planners"]["refined"] <= report["planners"]["greedy"] < report["planners"]["bump"]
+    )
 
     peak = 0
     for step in range(report["steps"]):
