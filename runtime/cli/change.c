@@ -36,7 +36,7 @@ int report_change(const struct arguments *arguments, const char *model, const ch
                                     (json_int_t)change->generation, "status", outcome, "states",
                                     states),
                           error);
-    print_line("%s: generation %" PRIu64 " is %s%s%s", model, change->generation, outcome,
+    print_line("model %s: generation %" PRIu64 " is %s%s%s", model, change->generation, outcome,
                states ? "; states were " : "", states ? states : "");
     return 0;
 }

@@ -149,27 +149,31 @@ static int read_word(struct reader *reader, const char *word, struct error *erro
     return status;
 }
 
-static int assign_unnamed(struct reader *reader, struct error *error)
+/* Before any shape is compared, since one file too few or too many shifts the others. */
+static int check_count(const struct reader *reader, struct error *error)
 {
-    size_t next = 0;
-    for (size_t input = 0; input < reader->count; input++) {
-        if (reader->given[input].data)
-            continue;
-        if (next == reader->unnamed.count) {
+    size_t wanted = 0;
+    for (size_t input = 0; input < reader->count; input++)
+        if (!reader->given[input].data && wanted++ == reader->unnamed.count)
             error_set(error, "input \"%s\" has no file", reader->expected[input].name);
-            append_signature(reader, error);
-            return -EINVAL;
-        }
-        struct named_tensor *tensor = &reader->unnamed.items[next++];
-        int status = assign(reader, input, tensor, tensor->info.name, error);
-        if (status < 0)
-            return status;
-    }
-    if (next == reader->unnamed.count)
+    if (wanted == reader->unnamed.count)
         return 0;
-    error_set(error, "%s is one input too many", reader->unnamed.items[next].info.name);
+    if (wanted < reader->unnamed.count)
+        error_set(error, "%s is one input too many", reader->unnamed.items[wanted].info.name);
     append_signature(reader, error);
     return -EINVAL;
+}
+
+static int assign_unnamed(struct reader *reader, struct error *error)
+{
+    int status = check_count(reader, error);
+    for (size_t input = 0, next = 0; input < reader->count && status == 0; input++) {
+        if (reader->given[input].data)
+            continue;
+        struct named_tensor *tensor = &reader->unnamed.items[next++];
+        status = assign(reader, input, tensor, tensor->info.name, error);
+    }
+    return status;
 }
 
 static int hand_over(struct reader *reader, struct tensor_list *inputs, struct error *error)

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "cli/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/local_file.h"
 #include "cli/model_text.h"
@@ -71,8 +72,11 @@ static int print_inspection(const json_t *model, struct error *error)
 static int inspect(const struct arguments *arguments, struct error *error)
 {
     const char *path = arguments->operands[0];
+    int status = inspect_checkpoint(arguments, path, error);
+    if (status != NO_CHECKPOINT)
+        return status;
     struct local_model *model;
-    int status = open_local_file(arguments, path, &model, error);
+    status = open_local_file(arguments, path, &model, error);
     if (status < 0)
         return status;
     json_t *report = report_set(local_model_report(model), "file", json_text(path));
@@ -87,7 +91,8 @@ const struct command inspect_command = {
     .name = "inspect",
     .operands = "FILE",
     .summary = "show a model's inputs, outputs, metadata and constants",
-    .details = "It needs no runtime. With --state or --window, it shows what clients would see.",
+    .details = "It needs no runtime. With --state or --window, it shows what clients would see.\n"
+               "Given safetensors or an .npz, it lists the tensors.",
     .least_operands = 1,
     .most_operands = 1,
     .flags = {model_option_specs},

@@ -1,3 +1,4 @@
+#include "base/checked.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/model_text.h"
@@ -5,7 +6,6 @@
 #include "cli/streams_text.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define MOST_LISTED_TENSORS 2
 
@@ -39,10 +39,34 @@ static void add_model(struct table *table, const json_t *model)
 
 static void print_remarks(const json_t *model)
 {
-    static const char *const members[] = {"error", "origin", "backend_reason", NULL};
-    for (const char *const *member = members; *member; member++)
-        if (*member_text(model, *member))
-            print_line("%s: %s", member_text(model, "name"), member_text(model, *member));
+    static const struct {
+        const char *member;
+        const char *lead_in;
+    } remarks[] = {
+        {"error", "failed:"}, {"origin", "started from"}, {"backend_reason", "backend:"}};
+    for (size_t i = 0; i < COUNT_OF(remarks); i++)
+        if (*member_text(model, remarks[i].member))
+            print_line("%s %s %s", member_text(model, "name"), remarks[i].lead_in,
+                       member_text(model, remarks[i].member));
+}
+
+/* One that concerns two models is in the report of each. */
+static int print_distinct_warnings(const json_t *models, struct error *error)
+{
+    json_t *seen = json_object();
+    int status = 0;
+    for (size_t i = 0; i < json_array_size(models); i++) {
+        const json_t *warnings = json_object_get(json_array_get(models, i), "warnings");
+        for (size_t j = 0; j < json_array_size(warnings) && status == 0; j++) {
+            const char *text = json_string_value(json_array_get(warnings, j));
+            if (!json_object_get(seen, text))
+                print_line("warning: %s", text);
+            if (json_object_set_new(seen, text, json_null()) < 0)
+                status = fail_memory(error);
+        }
+    }
+    json_decref(seen);
+    return status;
 }
 
 static int print_models(const json_t *models, struct error *error)
@@ -61,7 +85,7 @@ static int print_models(const json_t *models, struct error *error)
     int status = table_print(&table, error);
     json_array_foreach (models, i, model)
         print_remarks(model);
-    return status;
+    return status < 0 ? status : print_distinct_warnings(models, error);
 }
 
 static int print_runtime(const json_t *report, struct error *error)

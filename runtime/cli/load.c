@@ -2,9 +2,22 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/model_argument.h"
+#include "cli/output.h"
 #include "service/settings.h"
 
 #include <stdlib.h>
+
+/* The load has happened, so a report that cannot be had is no failure. */
+static void print_warnings(ringside_client *client, const char *model)
+{
+    json_t *report;
+    if (fetch_report(client, model, &report, NULL) < 0)
+        return;
+    const json_t *warnings = json_object_get(report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        print_problem("warning: %s", json_string_value(json_array_get(warnings, i)));
+    json_decref(report);
+}
 
 static int load_model(ringside_client *client, const struct arguments *arguments,
                       struct error *error)
@@ -29,7 +42,10 @@ static int load_model(ringside_client *client, const struct arguments *arguments
                     "a model named \"%s\" already exists; give %s=%s to replace it, or another "
                     "NAME=%s",
                     model.name, model.name, model.path, model.path);
-    return status < 0 ? status : report_change(arguments, model.name, "active", &change, error);
+    if (status < 0)
+        return status;
+    print_warnings(client, model.name);
+    return report_change(arguments, model.name, "active", &change, error);
 }
 
 static int load(const struct arguments *arguments, struct error *error)

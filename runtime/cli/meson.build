@@ -7,6 +7,7 @@ ringside_command = executable(
   'bench_load.c',
   'bench_report.c',
   'change.c',
+  'checkpoint.c',
   'connection.c',
   'doctor.c',
   'help.c',

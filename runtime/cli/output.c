@@ -79,7 +79,10 @@ int print_outcome(const struct arguments *arguments, const char *kind, const cha
 {
     if (flag_is_on(arguments, "json"))
         return print_json(json_pack("{so ss}", kind, json_text(name), "status", outcome), error);
-    print_line("%s%s%s", name ? name : "", name ? ": " : "", outcome);
+    if (name)
+        print_line("%s %s: %s", kind, name, outcome);
+    else
+        print_line("%s", outcome);
     return 0;
 }
 

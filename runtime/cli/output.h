@@ -18,7 +18,7 @@ int print_json(json_t *report, struct error *error);
 int print_report(const struct arguments *arguments, json_t *report,
                  int (*print_text)(const json_t *report, struct error *error), struct error *error);
 
-/* "NAME: OUTCOME", or {"KIND": NAME, "status": OUTCOME} under --json. `name` can be NULL. */
+/* "KIND NAME: OUTCOME", or {"KIND": NAME, "status": OUTCOME} under --json. `name` can be NULL. */
 int print_outcome(const struct arguments *arguments, const char *kind, const char *name,
                   const char *outcome, struct error *error);
 

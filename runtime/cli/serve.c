@@ -4,8 +4,8 @@
 #include "service/config.h"
 #include "service/service.h"
 
-#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const struct option_spec serve_flags[] = {
     {"config", "FILE", "an INI file of [runtime], [stream NAME] and [model NAME]", false},
@@ -56,6 +56,10 @@ static int add_model(const struct arguments *arguments, size_t index, struct set
     int status = parse_model_argument(arguments->operands[index], &given, error);
     if (status < 0)
         return status;
+    const char *suffix = strrchr(given.path, '.');
+    if (suffix && strcasecmp(suffix, ".ini") == 0)
+        return fail(error, WRONG_USAGE, "%s is no model; give a configuration as --config %s",
+                    given.path, given.path);
     struct model_settings *model = settings_find_model(settings, given.name);
     if (model && (!given.is_named || named_earlier(arguments, index, given.name)))
         return fail(error, -EEXIST,

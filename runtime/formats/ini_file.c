@@ -77,6 +77,8 @@ static int read_heading(const struct reader *reader, char *line)
     if (!name)
         return fail_syntax(reader, written, "the name must end with its closing quote");
     *kind_end = '\0';
+    if (!reader->visitor->section)
+        return 0;
     return reader->visitor->section(reader->visitor->context, reader->line, kind, name,
                                     reader->error);
 }

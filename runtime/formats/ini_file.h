@@ -6,7 +6,7 @@
 
 /* A failure of either ends the reading, and its message is left as it is. */
 struct ini_visitor {
-    /* [KIND NAME], where the name can be "". */
+    /* [KIND NAME], where the name can be "". Optional. */
     int (*section)(void *context, int line, const char *kind, const char *name,
                    struct error *error);
     int (*entry)(void *context, int line, const char *key, const char *value, struct error *error);

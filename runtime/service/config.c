@@ -192,6 +192,34 @@ static int on_section(void *context, int line, const char *kind, const char *nam
                       : fail_at(config, line, start_section(config, kind, name, error), error);
 }
 
+/* Indices, and names like those that the runtime gives, are left for it to look up. */
+static int check_stream_use(void *context, int line, const char *key, const char *name,
+                            struct error *error)
+{
+    const struct config *config = context;
+    const struct settings *settings = config->settings;
+    const struct option_spec *spec = find_key(SECTION_MODEL, key);
+    const char *number = strncmp(name, "cpu", strlen("cpu")) == 0 ? name + strlen("cpu") : name;
+    if (!spec || strcmp(spec->key, "stream") != 0 || !number[strspn(number, "0123456789")])
+        return 0;
+    const char **names = calloc(settings->stream_count + 1, sizeof *names);
+    if (!names)
+        return fail_memory(error);
+    bool declared = false;
+    for (size_t i = 0; i < settings->stream_count; i++) {
+        names[i] = settings->streams[i].name;
+        declared |= strcmp(names[i], name) == 0;
+    }
+    const char *nearest = text_nearest(name, names);
+    free(names);
+    if (declared)
+        return 0;
+    error_set(error, "there is no [stream %s] section", name);
+    if (nearest)
+        error_append(error, "; did you mean \"%s\"?", nearest);
+    return fail_at(config, line, -EINVAL, error);
+}
+
 int config_read(const char *path, struct settings *settings, struct error *error)
 {
     struct bytes contents;
@@ -201,6 +229,12 @@ int config_read(const char *path, struct settings *settings, struct error *error
     struct config config = {.path = path, .settings = settings, .kind = SECTION_NONE};
     struct ini_visitor visitor = {.section = on_section, .entry = on_entry, .context = &config};
     status = ini_file_read(contents, path, &visitor, error);
+    if (status == 0)
+        status = finish_section(&config, error);
+    /* In a second pass, since a model can come before its stream. */
+    visitor = (struct ini_visitor){.entry = check_stream_use, .context = &config};
+    if (status == 0)
+        status = ini_file_read(contents, path, &visitor, error);
     bytes_free(&contents);
-    return status < 0 ? status : finish_section(&config, error);
+    return status;
 }

@@ -1,10 +1,12 @@
 """`ringside inspect`."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from safetensors.numpy import save_file
 
 from tests.cli.support import (
     assert_mentions,
@@ -32,6 +34,18 @@ def test_signature_metadata_and_constants():
     assert by_name(model["constants"])["w"]["bytes"] == 48
     text = ringside("inspect", "policy.onnx")
     assert_mentions(text, "native", "obs", "[1, 4]", "hip,knee", "[4, 3]", model["digest"])
+
+
+def test_a_checkpoint_lists_its_tensors():
+    save_file(weights(1), "new.safetensors")
+    np.savez("new.npz", **weights(1))
+    for path in (Path("new.safetensors"), Path("new.npz")):
+        tensors = by_name(report("inspect", path)["tensors"])
+        assert tensors.keys() == {"w", "b"}
+        assert tensors["w"] == {"name": "w", "type": "float32", "shape": [4, 3], "bytes": 48}
+        assert_mentions(ringside("inspect", path), "[4, 3]", "48 B")
+        path.write_bytes(path.read_bytes()[:-5])
+        assert_mentions(failure("inspect", path), path, "truncated")
 
 
 def test_text_from_a_file_cannot_drive_the_terminal():

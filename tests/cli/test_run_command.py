@@ -97,7 +97,7 @@ def test_wrong_inputs_are_explained(target):
         "fits.npy fraction.npy": ['"b"', "int32", "float64", "2.5"],
         "huge.npy fits.npy": ['"a"', "int32", "2147483648"],
         "fits.npy": ['"b" has no file', '"a" (int32 [2])'],
-        "fits.npy fits.npy long.npy": ["long.npy", "too many"],
+        "fits.npy long.npy huge.npy": ["huge.npy", "too many"],
         "c=fits.npy": ['no input "c"', '"a"', '"b"'],
         "a=fits.npy a=fits.npy": ['"a"', "twice"],
         "a=absent.npy": ["cannot open absent.npy", "No such file"],

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import onnx
+
 from tests.cli.support import (
     assert_mentions,
     assert_serves,
@@ -13,7 +16,7 @@ from tests.cli.support import (
     save_recurrent,
     weights,
 )
-from tests.support import ringside
+from tests.support import graph_model, node, ringside
 
 CPU = min(os.sched_getaffinity(0))
 
@@ -94,19 +97,20 @@ def test_a_bad_configuration_gives_its_line():
     Path("a.ini").write_text("[runtime]\n\nwiat = spin\n")
     assert_mentions(failure("serve", "--config", "a.ini"), "a.ini, line 3", '"wait"')
     assert_mentions(failure("serve", "--config", "absent.ini"), "absent.ini", "No such file")
+    assert_mentions(failure("serve", "a.ini", status=2), "--config a.ini")
 
 
 def test_load_replace_and_unload(serve):
     serve()
     assert "No models" in ringside("list")
-    assert ringside("load", "policy.onnx") == "policy: generation 1 is active\n"
+    assert ringside("load", "policy.onnx") == "model policy: generation 1 is active\n"
     save_policy("policy.onnx", weights(2))
     assert_mentions(failure("load", "policy.onnx"), '"policy"', "policy=policy.onnx")
     assert_serves("policy", weights(1), 1)
     assert report("load", "policy=policy.onnx")["generation"] == 2
     assert_mentions(failure("load", f"policy={save_recurrent('cell.onnx')}"), "input")
     assert_serves("policy", weights(2), 2)
-    assert ringside("unload", "policy") == "policy: unloaded\n"
+    assert ringside("unload", "policy") == "model policy: unloaded\n"
     assert_mentions(failure("unload", "policy"), '"policy"')
     assert models() == {}
     assert report("load", "policy.onnx")["generation"] == 3
@@ -117,6 +121,15 @@ def test_load_keeps_options_that_are_not_restated(serve):
     ringside("load", save_recurrent("cell.onnx"), "--state", "h_in=h_out", "--planner", "bump")
     assert "states were kept" in ringside("load", "cell=cell.onnx", "--planner", "disjoint")
     assert models()["cell"]["options"] == {"state": ["h_in=h_out"], "planner": "disjoint"}
+
+
+def test_a_slow_model_beside_a_fast_one_gets_a_warning(serve):
+    matrix = np.zeros((512, 512), np.float32)
+    nodes = [node("MatMul", [f"x{i}", "x0"], f"x{i + 1}") for i in range(8)]
+    onnx.save(graph_model(nodes, {"x0": matrix}, "x8"), "slow.onnx")
+    serve("policy.onnx")
+    assert_mentions(failure("load", "slow.onnx", status=0), "warning", '"slow"', '"policy"')
+    assert ringside("list").count("warning") == 1
 
 
 def test_streams(serve):

@@ -45,7 +45,7 @@ def test_update_from_each_kind_of_file(serve):
     files = [checkpoint(weights(2)), "é 3.npz", save_policy("again.onnx", weights(4))]
     for number, path in enumerate(files, 2):
         said = ringside("weights", "update", "policy", path)
-        assert said == f"policy: generation {number} is active\n"
+        assert said == f"model policy: generation {number} is active\n"
         assert_serves("policy", weights(number), number)
 
 
@@ -150,4 +150,4 @@ def test_a_restart_serves_the_saved_generation(serve):
     runtime.stop()
     serve("policy.onnx", "--state-dir", "state")
     assert_serves("policy", weights(2), 2)
-    assert "saved" in ringside("list")
+    assert "policy started from saved state" in ringside("list")

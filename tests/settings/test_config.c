@@ -99,6 +99,13 @@ Test(config, spelling_makes_no_difference)
     assert_one_model();
 }
 
+Test(config, a_stream_can_come_later_or_from_the_runtime)
+{
+    read_text("[model a]\nfile = a\nstream = late\n[model b]\nfile = b\nstream = cpu3\n"
+              "[model c]\nfile = c\nstream = 0\n[stream late]");
+    cr_assert_eq(settings.model_count, 3);
+}
+
 Test(config, quotes_protect_comment_signs)
 {
     read_text("[model m]\nfile = \"/a ; b # c\"\n");
@@ -142,6 +149,8 @@ Test(config, mistakes_get_their_line_and_a_remedy)
         {"[model m]\nplanner = gredy", "line 2:", "did you mean \"greedy\""},
         {"\n[model m]\n[runtime]", "line 2:", "add \"file = PATH\""},
         {"[model m]\nfile = a\n[model m]", "line 3:", "two models"},
+        {"[model m]\nfile = a\nstream = fats\n[stream fast]", "line 3:", "did you mean \"fast\""},
+        {"[model m]\nfile = a\nstream = fast", "line 3:", "no [stream fast]"},
         {"[model a/b]", "line 1:", "without \"/\""},
         {"[stream 2]", "line 1:", "index"},
         {"[stream s]\nfifo = 100", "line 2:", "to 99"},

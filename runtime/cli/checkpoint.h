@@ -1,0 +1,9 @@
+/* `inspect` of a file of weights. */
+#pragma once
+
+#include "cli/command.h"
+
+#define NO_CHECKPOINT 1
+
+/* Returns NO_CHECKPOINT unless `path` is a readable file in safetensors or .npz format. */
+int inspect_checkpoint(const struct arguments *arguments, const char *path, struct error *error);
