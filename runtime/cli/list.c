@@ -1,4 +1,3 @@
-#include "base/checked.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/model_text.h"
@@ -6,6 +5,7 @@
 #include "cli/streams_text.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define MOST_LISTED_TENSORS 2
 
@@ -39,15 +39,16 @@ static void add_model(struct table *table, const json_t *model)
 
 static void print_remarks(const json_t *model)
 {
-    static const struct {
-        const char *member;
-        const char *lead_in;
-    } remarks[] = {
-        {"error", "failed:"}, {"origin", "started from"}, {"backend_reason", "backend:"}};
-    for (size_t i = 0; i < COUNT_OF(remarks); i++)
-        if (*member_text(model, remarks[i].member))
-            print_line("%s %s %s", member_text(model, "name"), remarks[i].lead_in,
-                       member_text(model, remarks[i].member));
+    const char *name = member_text(model, "name");
+    const char *origin = member_text(model, "origin");
+    if (*member_text(model, "error"))
+        print_line("%s failed: %s", name, member_text(model, "error"));
+    /* That alone is no news: there was no saved state to choose instead. */
+    if (*origin && strcmp(origin, "the file") != 0)
+        print_line("%s started from %s", name, origin);
+    if (*member_text(model, "backend_reason"))
+        print_line("%s runs on %s: %s", name, member_text(model, "backend"),
+                   member_text(model, "backend_reason"));
 }
 
 /* One that concerns two models is in the report of each. */

@@ -22,6 +22,7 @@ enum runtime_key {
     KEY_POLL_TIME,
     KEY_SHM,
     KEY_MLOCK,
+    KEY_STATS,
     KEY_STATE_DIR,
     KEY_DRAIN_TIMEOUT,
     KEY_REPLAN_INTERVAL,
@@ -42,6 +43,7 @@ const struct option_spec runtime_option_specs[] = {
     [KEY_POLL_TIME] = {"poll-time", "TIME", "how long an adaptive worker polls (2ms)", false},
     [KEY_SHM] = {"shm", "posix|memfd", "the kind of shared memory (posix)", false},
     [KEY_MLOCK] = {"mlock", NULL, "lock the runtime's memory", false},
+    [KEY_STATS] = {"stats", "on|off", "keep the statistics page (on)", false},
     [KEY_STATE_DIR] = {"state-dir", "DIR", "keep models and generations across restarts", false},
     [KEY_DRAIN_TIMEOUT] = {"drain-timeout", "TIME", "how long SIGTERM waits for requests (5s)",
                            false},
@@ -97,6 +99,7 @@ void settings_init(struct settings *settings)
         .admin_group = NO_GROUP,
         .wait = RINGSIDE_WAIT_ADAPTIVE,
         .poll_time_ns = 2 * MILLISECOND,
+        .stats = true,
         .drain_timeout_ns = 5 * SECOND,
         .replan_interval_ns = SECOND,
         .max_user_clients = 1024,
@@ -216,6 +219,8 @@ static int set_runtime_key(struct settings *settings, enum runtime_key key, cons
         return parse_memory_kind(value, &settings->memfd, error);
     case KEY_MLOCK:
         return parse_boolean(value, &settings->mlock, error);
+    case KEY_STATS:
+        return parse_boolean(value, &settings->stats, error);
     case KEY_STATE_DIR:
         return set_path(&settings->state_dir, value, error);
     case KEY_DRAIN_TIMEOUT:

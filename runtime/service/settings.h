@@ -39,6 +39,7 @@ struct settings {
     int64_t poll_time_ns; /* how long an adaptive worker polls before it sleeps; 2 ms */
     bool memfd;           /* shm = posix|memfd */
     bool mlock;
+    bool stats;                 /* true */
     char *state_dir;            /* or NULL */
     int64_t drain_timeout_ns;   /* 5 s */
     int64_t replan_interval_ns; /* 1 s; 0: never */

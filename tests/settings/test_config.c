@@ -40,12 +40,13 @@ Test(config, sets_every_runtime_key)
 {
     read_text("[runtime]\n socket = /run/a.sock\n socket-mode = 0660\n socket-group = root\n"
               "admin-group = 4242\n cpus = 1,3\n wait = spin\n poll-time = 50us\n shm = memfd\n"
-              "mlock = yes\n state-dir = state\n drain-timeout = 1.5 s\n replan-interval = 0\n"
+              "mlock = yes\n stats = off\n"
+              " state-dir = state\n drain-timeout = 1.5 s\n replan-interval = 0\n"
               "max-user-clients = 5\n max-user-channels = 6\n max-user-memory = 512 MiB\n");
     cr_assert_str_eq(settings.socket, "/run/a.sock");
     cr_assert_str_eq(settings.state_dir, "/tmp/state");
     cr_assert(settings.socket_mode == 0660 && settings.socket_group == 0);
-    cr_assert(settings.admin_group == 4242 && settings.memfd && settings.mlock);
+    cr_assert(settings.admin_group == 4242 && settings.memfd && settings.mlock && !settings.stats);
     cr_assert(CPU_COUNT(&settings.cpus) == 2 && CPU_ISSET(3, &settings.cpus));
     cr_assert(settings.wait == RINGSIDE_WAIT_SPIN && settings.poll_time_ns == 50 * MICROSECOND);
     cr_assert(settings.drain_timeout_ns == 1500 * MILLISECOND && !settings.replan_interval_ns);
