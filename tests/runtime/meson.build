@@ -1,0 +1,10 @@
+test(
+  'shared_layouts',
+  executable('test_shared', 'test_messages.c', 'test_paths.c', 'test_ring.c',
+             dependencies: [runtime_dep, criterion]),
+)
+
+foreach name : ['pool', 'reclaim']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: runtime_dep),
+       suite: 'concurrent', timeout: 120)
+endforeach
