@@ -63,6 +63,7 @@ static int read_description(ringside_channel *channel)
     message_numbers(reply, &channel->layout, sizeof channel->layout);
     channel->worker_cpu = (int)message_number(reply);
     channel->keys = (uint32_t)message_number(reply);
+    channel->timing_period = (uint32_t)message_number(reply);
     int status = read_side(reply, &channel->inputs);
     if (status == 0)
         status = read_side(reply, &channel->outputs);

@@ -53,6 +53,8 @@ struct ringside_channel {
     bool shares_cpu; /* as of the last submit */
     unsigned response_lines;
     uint32_t keys;
+    uint32_t timing_period; /* one request in this many is timed; 0 for none */
+    uint32_t untimed_left;
     struct channel_side inputs;
     struct channel_side outputs;
 

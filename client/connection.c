@@ -76,6 +76,19 @@ static int connect_by(int socket, const struct sockaddr_un *address, int64_t dea
     }
 }
 
+static int greet(ringside_client *client, const char *path)
+{
+    struct message hello = {0};
+    struct message reply;
+    message_put_number(&hello, PROTOCOL_MAGIC);
+    message_put_number(&hello, PROTOCOL_VERSION); /* the oldest that we speak */
+    message_put_number(&hello, PROTOCOL_VERSION); /* and the newest */
+    int status = client_call(client, CALL_HELLO, &hello, &reply, NULL);
+    if (status == -EPIPE)
+        return failure(-ECONNREFUSED, "the runtime on %s is going away", path);
+    return status < 0 ? status : reply_finish(&reply);
+}
+
 static int reach_runtime(ringside_client *client, const char *socket_path)
 {
     struct sockaddr_un address;
@@ -85,7 +98,7 @@ static int reach_runtime(ringside_client *client, const char *socket_path)
         status = connect_by(client->socket, &address, clock_after(clock_now(), client->timeout));
     switch (-status) {
     case 0:
-        return 0;
+        return greet(client, path);
     case ENOENT:
     case ENOTDIR:
     case EPROTOTYPE:
@@ -102,19 +115,6 @@ static int reach_runtime(ringside_client *client, const char *socket_path)
     }
 }
 
-static int greet(ringside_client *client)
-{
-    struct message hello = {0};
-    struct message reply;
-    message_put_number(&hello, PROTOCOL_MAGIC);
-    message_put_number(&hello, PROTOCOL_VERSION); /* the oldest that we speak */
-    message_put_number(&hello, PROTOCOL_VERSION); /* and the newest */
-    int status = client_call(client, CALL_HELLO, &hello, &reply, NULL);
-    if (status == -EPIPE)
-        return failure_literal(-ECONNREFUSED, "the runtime is going away");
-    return status < 0 ? status : reply_finish(&reply);
-}
-
 int ringside_connect(const char *socket_path, const ringside_client_options *given,
                      ringside_client **result)
 {
@@ -127,8 +127,6 @@ int ringside_connect(const char *socket_path, const ringside_client_options *giv
         status = create_client(options.timeout_ns, &client);
     if (status == 0)
         status = reach_runtime(client, socket_path);
-    if (status == 0)
-        status = greet(client);
     if (status < 0)
         ringside_disconnect(client);
     else

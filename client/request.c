@@ -168,10 +168,19 @@ static void supersede_older(ringside_channel *channel, const ringside_request *n
         older->superseded |= older->key == newer->key;
 }
 
+static int64_t submission_time(ringside_channel *channel)
+{
+    if (channel->timing_period == 0 || channel->untimed_left-- > 0)
+        return 0;
+    channel->untimed_left = channel->timing_period - 1;
+    return clock_now();
+}
+
 static void publish(ringside_channel *channel, ringside_request *request)
 {
     struct request_header *header = header_of(request);
     uint32_t flags = request->flags | (channel->shares_cpu ? REQUEST_SHARES_CPU : 0);
+    atomic_store_explicit(&header->submitted, submission_time(channel), memory_order_relaxed);
     atomic_store_explicit(&header->deadline, request->deadline, memory_order_relaxed);
     atomic_store_explicit(&header->key, request->key, memory_order_relaxed);
     atomic_store_explicit(&header->flags, flags, memory_order_relaxed);

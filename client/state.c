@@ -1,5 +1,5 @@
-/* Resetting, reading and writing state. Each command is a request, which keeps it in order; a
- * record passes through the one place for it in the segment. */
+/* Resetting, reading and writing state. Each command is a request, which keeps it in order; records
+ * pass through the one place for them in the segment. */
 #include "client/channel.h"
 
 #include "client/connection.h"
@@ -9,11 +9,6 @@
 size_t ringside_state_size(const ringside_channel *channel)
 {
     return channel ? channel->layout.record_bytes : 0;
-}
-
-static char *shared_record(const ringside_channel *channel)
-{
-    return (char *)channel->segment.base + channel->layout.record_offset;
 }
 
 static int command(ringside_channel *channel, uint32_t flag, uint32_t key)
@@ -42,7 +37,7 @@ static int check_key(const ringside_channel *channel, uint32_t key)
     return 0;
 }
 
-/* A command that timed out may still use the shared record. */
+/* A command that timed out may still use the shared records. */
 static int wait_for_earlier_commands(ringside_channel *channel)
 {
     const ringside_request *request;
@@ -76,30 +71,32 @@ int ringside_reset_state(ringside_channel *channel, uint32_t key)
     return status < 0 ? status : command(channel, REQUEST_RESET_STATE, key);
 }
 
+/* Records come from `from` or go to `to`, in batches. */
+static int transfer(ringside_channel *channel, uint32_t flag, uint32_t first, uint32_t count,
+                    const char *from, char *to)
+{
+    const struct ring_layout *layout = &channel->layout;
+    struct ring_records *batch = ring_records(channel->segment.base, layout);
+    int status = 0;
+    for (size_t done = 0; done < count && status == 0; done += layout->record_capacity) {
+        size_t keys =
+            count - done < layout->record_capacity ? count - done : layout->record_capacity;
+        atomic_store_explicit(&batch->count, keys, memory_order_relaxed);
+        if (from)
+            memcpy(batch->records, from + done * layout->record_bytes, keys * layout->record_bytes);
+        status = command(channel, flag, first + (uint32_t)done);
+        if (to && status == 0)
+            memcpy(to + done * layout->record_bytes, batch->records, keys * layout->record_bytes);
+    }
+    return status;
+}
+
 int ringside_read_state(ringside_channel *channel, uint32_t key, void *records, size_t bytes)
 {
     uint32_t first = 0;
     uint32_t count = 0;
     int status = begin_transfer(channel, key, records, bytes, &first, &count);
-    size_t size = ringside_state_size(channel);
-    for (uint32_t i = 0; i < count && status == 0; i++) {
-        status = command(channel, REQUEST_READ_STATE, first + i);
-        if (status == 0)
-            memcpy((char *)records + i * size, shared_record(channel), size);
-    }
-    return status;
-}
-
-static int send_records(ringside_channel *channel, uint32_t flag, uint32_t first, uint32_t count,
-                        const char *records)
-{
-    size_t size = ringside_state_size(channel);
-    int status = 0;
-    for (uint32_t i = 0; i < count && status == 0; i++) {
-        memcpy(shared_record(channel), records + i * size, size);
-        status = command(channel, flag, first + i);
-    }
-    return status;
+    return status < 0 ? status : transfer(channel, REQUEST_READ_STATE, first, count, NULL, records);
 }
 
 int ringside_write_state(ringside_channel *channel, uint32_t key, const void *records, size_t bytes)
@@ -109,6 +106,7 @@ int ringside_write_state(ringside_channel *channel, uint32_t key, const void *re
     int status = begin_transfer(channel, key, records, bytes, &first, &count);
     /* So that one bad record changes no key. */
     if (status == 0 && count > 1)
-        status = send_records(channel, REQUEST_CHECK_STATE, first, count, records);
-    return status < 0 ? status : send_records(channel, REQUEST_WRITE_STATE, first, count, records);
+        status = transfer(channel, REQUEST_CHECK_STATE, first, count, records, NULL);
+    return status < 0 ? status
+                      : transfer(channel, REQUEST_WRITE_STATE, first, count, records, NULL);
 }

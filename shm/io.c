@@ -32,7 +32,8 @@ static int open_uring(struct io_loop *loop, enum io_role role)
 
 static int open_resident(struct io_loop *loop)
 {
-    if (!loop->uses_uring && (loop->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    loop->epoll.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (loop->epoll.fd < 0)
         return -errno;
     loop->wake.fd = doorbell_create();
     return loop->wake.fd < 0 ? loop->wake.fd : io_watch(loop, &loop->wake);
@@ -40,7 +41,8 @@ static int open_resident(struct io_loop *loop)
 
 int io_open(struct io_loop *loop, enum io_role role)
 {
-    *loop = (struct io_loop){.epoll = -1, .wake = {.fd = -1, .events = POLLIN}};
+    *loop = (struct io_loop){.epoll = {.fd = -1, .events = POLLIN},
+                             .wake = {.fd = -1, .events = POLLIN}};
     TAILQ_INIT(&loop->ready);
     const char *forced = getenv("RINGSIDE_IO");
     if (!forced || strcasecmp(forced, "epoll") != 0) {
@@ -57,12 +59,12 @@ void io_close(struct io_loop *loop)
 {
     if (loop->uses_uring)
         io_uring_queue_exit(&loop->ring);
-    if (loop->epoll >= 0)
-        close(loop->epoll);
+    if (loop->epoll.fd >= 0)
+        close(loop->epoll.fd);
     if (loop->wake.fd >= 0)
         close(loop->wake.fd);
     loop->uses_uring = false;
-    loop->epoll = loop->wake.fd = -1;
+    loop->epoll.fd = loop->wake.fd = -1;
 }
 
 const char *io_describe(const struct io_loop *loop)
@@ -149,21 +151,30 @@ static void arm(struct io_loop *loop, struct io_watch *watch)
     watch->in_kernel = true;
 }
 
+static bool is_in_ring(const struct io_loop *loop, const struct io_watch *watch)
+{
+    return loop->uses_uring && !watch->hangs_up_on_death;
+}
+
 int io_watch(struct io_loop *loop, struct io_watch *watch)
 {
     struct epoll_event event = {.events = (unsigned)watch->events | EPOLLET, .data.ptr = watch};
-    if (loop->uses_uring)
+    if (is_in_ring(loop, watch))
         arm(loop, watch);
-    else if (epoll_ctl(loop->epoll, EPOLL_CTL_ADD, watch->fd, &event) < 0)
+    else if (epoll_ctl(loop->epoll.fd, EPOLL_CTL_ADD, watch->fd, &event) < 0)
         return -errno;
     watch->watched = true;
+    if (loop->uses_uring && watch->hangs_up_on_death && !loop->epoll.watched) {
+        loop->epoll.watched = true;
+        arm(loop, &loop->epoll);
+    }
     return 0;
 }
 
 void io_unwatch(struct io_loop *loop, struct io_watch *watch)
 {
-    if (watch->watched && !loop->uses_uring)
-        epoll_ctl(loop->epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+    if (watch->watched && !is_in_ring(loop, watch))
+        epoll_ctl(loop->epoll.fd, EPOLL_CTL_DEL, watch->fd, NULL);
     while (watch->in_kernel) {
         cancel(loop, (uintptr_t)watch);
         submit_and_wait(loop, NEVER);
@@ -180,16 +191,23 @@ static void poll_until(struct pollfd *fds, size_t count, int64_t deadline)
     ppoll(fds, count, deadline == NEVER ? NULL : &left, NULL);
 }
 
+static void collect_epoll(struct io_loop *loop, int timeout_ms)
+{
+    struct epoll_event events[EPOLL_BATCH];
+    for (int count = EPOLL_BATCH; count == EPOLL_BATCH; timeout_ms = 0) {
+        count = epoll_wait(loop->epoll.fd, events, EPOLL_BATCH, timeout_ms);
+        for (int i = 0; i < count; i++)
+            io_requeue(loop, events[i].data.ptr);
+    }
+}
+
 static void wait_in_epoll(struct io_loop *loop, int64_t deadline)
 {
     /* epoll_wait() counts in milliseconds, and profiles that deny io_uring can deny its successor.
      */
     if (deadline != NEVER)
-        poll_until(&(struct pollfd){.fd = loop->epoll, .events = POLLIN}, 1, deadline);
-    struct epoll_event events[EPOLL_BATCH];
-    int count = epoll_wait(loop->epoll, events, EPOLL_BATCH, deadline == NEVER ? -1 : 0);
-    for (int i = 0; i < count; i++)
-        io_requeue(loop, events[i].data.ptr);
+        poll_until(&(struct pollfd){.fd = loop->epoll.fd, .events = POLLIN}, 1, deadline);
+    collect_epoll(loop, deadline == NEVER ? -1 : 0);
 }
 
 void io_dispatch(struct io_loop *loop, int64_t deadline)
@@ -211,9 +229,11 @@ void io_dispatch(struct io_loop *loop, int64_t deadline)
         watch->queued = false;
         if (watch == &loop->marker)
             return;
-        if (loop->uses_uring && watch->watched && !watch->in_kernel)
+        if (is_in_ring(loop, watch) && watch->watched && !watch->in_kernel)
             arm(loop, watch);
-        if (watch->on_ready)
+        if (watch == &loop->epoll)
+            collect_epoll(loop, 0);
+        else if (watch->on_ready)
             watch->on_ready(watch);
     }
 }

@@ -15,6 +15,11 @@ struct io_watch {
     short events; /* POLLIN, or 0 for hang-ups alone */
     void (*on_ready)(struct io_watch *watch);
 
+    /* A poll in io_uring keeps its file open until the kernel gets round to tearing the ring down,
+     * milliseconds after the process has died. A socket whose peer must notice that death at once
+     * is kept in an epoll set, which holds no reference, and the ring polls the set. */
+    bool hangs_up_on_death;
+
     bool watched;
     bool in_kernel;
     bool queued;
@@ -25,7 +30,7 @@ struct io_loop {
     bool uses_uring;
     int fallback_cause; /* the negative errno value that io_uring failed with; 0 if not tried */
     struct io_uring ring;
-    int epoll;
+    struct io_watch epoll;
     struct io_watch wake; /* an eventfd, for wakes that cannot go from ring to ring */
     TAILQ_HEAD(, io_watch) ready;
     struct io_watch marker; /* in `ready`: where the current dispatch ends */

@@ -14,6 +14,7 @@ enum call {
     CALL_DIGEST = 13,
     CALL_EXPORT = 14,
     CALL_MAP = 15,
+    CALL_STATS = 16,
 
     CALL_LOAD = 20,
     CALL_UNLOAD = 21,

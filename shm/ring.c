@@ -47,6 +47,8 @@ bool ring_lay_out(struct ring_layout *layout, struct ring_port *inputs, size_t i
     layout->error_offset = align_up(layout->error_offset, CACHE_LINE);
     layout->slot_bytes = align_up(layout->error_offset + RING_ERROR_BYTES, RING_SEPARATION);
     layout->record_offset = sizeof(struct ring_header) + layout->slot_count * layout->slot_bytes;
-    layout->segment_bytes = layout->record_offset + layout->record_bytes;
-    return layout->slot_count <= RING_MOST_SLOTS && layout->record_bytes <= MOST_SLOT_BYTES;
+    layout->segment_bytes = layout->record_offset + sizeof(struct ring_records) +
+                            layout->record_capacity * layout->record_bytes;
+    return layout->slot_count <= RING_MOST_SLOTS && layout->record_capacity <= RING_MOST_SLOTS &&
+           layout->record_bytes <= MOST_SLOT_BYTES;
 }

@@ -1,6 +1,6 @@
 /* What lies in a channel's segment. docs/protocol.md has the whole exchange.
  *
- *   ring_header | slot 0 | slot 1 | ... | one state record
+ *   ring_header | slot 0 | slot 1 | ... | ring_records
  *   slot: request_header, inputs | response_header, outputs | error text
  *
  * A slot carries its own sequence number beside its first bytes of data, so a small request or
@@ -52,7 +52,7 @@ struct request_header {
     _Atomic int64_t deadline;
     _Atomic uint32_t key;
     _Atomic uint32_t flags;
-    uint64_t reserved;
+    _Atomic int64_t submitted; /* when, if it is to be timed for the statistics; else 0 */
 };
 
 #define RESPONSE_LATE 0x1u
@@ -63,6 +63,12 @@ struct response_header {
     uint64_t step;
     int32_t status;
     uint32_t flags;
+};
+
+/* What a command reads or writes: the records of `count` keys, from the request's key on. */
+struct ring_records {
+    _Atomic uint64_t count;
+    char records[];
 };
 
 /* Where a tensor lies, from the start of its slot. */
@@ -81,6 +87,7 @@ struct ring_layout {
     uint64_t error_offset;
     uint64_t record_offset; /* from the start of the segment */
     uint64_t record_bytes;
+    uint64_t record_capacity;
 };
 
 _Static_assert(sizeof(struct ring_header) == 384, "wire layout");
@@ -89,13 +96,19 @@ _Static_assert(sizeof(struct response_header) == 32, "wire layout");
 _Static_assert(sizeof(ringside_shape) == 72, "wire layout");
 
 /* Fills in the offsets. On entry each port has its capacity, and a shape_offset of 1 if its shape
- * is dynamic; `layout` has slot_count and record_bytes. False if the sizes overflow. */
+ * is dynamic; `layout` has slot_count, record_bytes and record_capacity. False if the sizes
+ * overflow. */
 bool ring_lay_out(struct ring_layout *layout, struct ring_port *inputs, size_t input_count,
                   struct ring_port *outputs, size_t output_count);
 
 static inline char *ring_slot(void *segment, const struct ring_layout *layout, size_t index)
 {
     return (char *)segment + sizeof(struct ring_header) + index * layout->slot_bytes;
+}
+
+static inline struct ring_records *ring_records(void *segment, const struct ring_layout *layout)
+{
+    return (struct ring_records *)((char *)segment + layout->record_offset);
 }
 
 /* How many lines after a header's own are worth fetching with it, when `bytes` are in use. */

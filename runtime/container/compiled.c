@@ -62,6 +62,14 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
     return status;
 }
 
+struct program_usage compiled_model_usage(const struct compiled_model *model)
+{
+    struct program_usage usage = {0};
+    if (model->backend->usage)
+        model->backend->usage(model->program, &usage);
+    return usage;
+}
+
 struct compiled_model *compiled_model_retain(struct compiled_model *model)
 {
     reference_add(&model->references);

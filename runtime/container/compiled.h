@@ -26,6 +26,9 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
                           const struct model_options *options, struct compiled_model **model,
                           struct error *error);
 
+/* Any thread. Zeros if the backend does not say. */
+struct program_usage compiled_model_usage(const struct compiled_model *model);
+
 struct compiled_model *compiled_model_retain(struct compiled_model *model);
 
 /* NULL is allowed. */

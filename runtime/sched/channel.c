@@ -12,6 +12,9 @@
 
 #define MOST_FLIGHTS 8
 
+/* For one command: enough to save round trips, and too little to hold the worker up for long. */
+#define RECORD_BATCH_BYTES ((size_t)64 << 10)
+
 static bool create_side(struct channel_side *side, const struct signature_side *signature)
 {
     side->ports = calloc(signature->count + 1, sizeof *side->ports);
@@ -80,6 +83,12 @@ static int lay_out_ring(struct channel *channel, struct error *error)
     return fits ? 0 : fail(error, -ENOSPC, "the channel's tensors are too large to address");
 }
 
+static size_t records_in_batch(const struct channel *channel)
+{
+    size_t count = 1 + RECORD_BATCH_BYTES / (channel->layout.record_bytes + CACHE_LINE);
+    return count < channel->keys ? count : channel->keys;
+}
+
 int channel_plan(struct channel *channel, size_t slots, const struct compiled_model *model,
                  size_t *bytes, struct error *error)
 {
@@ -94,6 +103,7 @@ int channel_plan(struct channel *channel, size_t slots, const struct compiled_mo
         if (status < 0)
             return status;
         channel->layout.record_bytes = channel->state->store.record_bytes;
+        channel->layout.record_capacity = records_in_batch(channel);
         state_bytes = channel->state->store.total_bytes;
     }
     int status = lay_out_ring(channel, error);

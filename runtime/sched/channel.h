@@ -6,6 +6,7 @@
 #include "container/keyed_state.h"
 #include "sched/guard.h"
 #include "shm/ring.h"
+#include "shm/stats.h"
 
 /* One tensor in the slots, in the order of the signature. */
 struct channel_port {
@@ -29,6 +30,9 @@ struct flight {
     uint64_t sequence;
     uint64_t generation;
     int64_t deadline;
+    int64_t submitted;
+    int64_t started;          /* 0 unless it is timed */
+    struct stats_cell *stats; /* NULL unless it is counted */
     uint32_t key;
     int status;
     struct pending_run pending;
@@ -59,6 +63,7 @@ struct channel {
     /* Fixed at open. */
     struct container *container;
     size_t seat;
+    struct stats_cell *stats; /* or NULL */
     int priority;
     uint32_t keys;
     int64_t largest_run_ns; /* of a trial at its largest shapes; 0 if the shapes are fixed */

@@ -120,26 +120,41 @@ static void write_output_shapes(const struct channel *channel, const struct flig
     }
 }
 
+static int transfer_record(struct keyed_state *state, struct lease *lease, uint32_t command,
+                           uint32_t key, char *record, struct error *error)
+{
+    switch (command) {
+    case REQUEST_READ_STATE:
+        return keyed_state_read(state, lease, key, record, error);
+    case REQUEST_WRITE_STATE:
+        return keyed_state_write(state, lease, key, record, error);
+    case REQUEST_CHECK_STATE:
+        return key_stage_record(&state->store, key, record, error);
+    default:
+        return fail(error, -EINVAL, "the request holds more than one command");
+    }
+}
+
 static int obey(struct channel *channel, struct lease *lease, struct flight *flight,
                 uint32_t command)
 {
-    char *record = (char *)channel->header + channel->layout.record_offset;
+    const struct ring_layout *layout = &channel->layout;
     bool all_keys = flight->key == RINGSIDE_ALL_KEYS && command == REQUEST_RESET_STATE;
     if (!channel->state || (flight->key >= channel->keys && !all_keys))
         return fail(&flight->error, -EINVAL, "there is no state with key %u", flight->key);
-    switch (command) {
-    case REQUEST_RESET_STATE:
+    if (command == REQUEST_RESET_STATE) {
         keyed_state_reset(channel->state, lease, flight->key);
         return 0;
-    case REQUEST_READ_STATE:
-        return keyed_state_read(channel->state, lease, flight->key, record, &flight->error);
-    case REQUEST_WRITE_STATE:
-        return keyed_state_write(channel->state, lease, flight->key, record, &flight->error);
-    case REQUEST_CHECK_STATE:
-        return key_stage_record(&channel->state->store, flight->key, record, &flight->error);
-    default:
-        return fail(&flight->error, -EINVAL, "the request holds more than one command");
     }
+    struct ring_records *batch = ring_records(channel->header, layout);
+    uint64_t count = atomic_load_explicit(&batch->count, memory_order_relaxed);
+    if (count > layout->record_capacity || count > channel->keys - flight->key)
+        return fail(&flight->error, -EINVAL, "the command is for more keys than there are");
+    int status = 0;
+    for (uint32_t i = 0; i < count && status == 0; i++)
+        status = transfer_record(channel->state, lease, command, flight->key + i,
+                                 batch->records + i * layout->record_bytes, &flight->error);
+    return status;
 }
 
 static int commit(struct channel *channel, struct flight *flight, int status)
@@ -192,6 +207,27 @@ __attribute__((cold)) static int refuse(struct flight *flight, int refusal)
     return fail(&flight->error, refusal, "the request was not run: its stream stopped");
 }
 
+static void count(struct stats_cell *stats, int status, bool is_late)
+{
+    stats_add(&stats->requests, 1);
+    if (unlikely(is_late))
+        stats_add(&stats->late, 1);
+    if (unlikely(status < 0))
+        stats_add(status == -ETIME       ? &stats->expired
+                  : status == -ECANCELED ? &stats->cancelled
+                                         : &stats->errors,
+                  1);
+}
+
+static void record_times(struct stats_cell *stats, const struct flight *flight)
+{
+    /* The client's word is good for a statistic, unless it is impossible. */
+    if (flight->submitted > 0 && flight->submitted <= flight->started)
+        stats_record(&stats->queue, flight->started - flight->submitted);
+    if (flight->status == 0)
+        stats_record(&stats->compute, clock_now() - flight->started);
+}
+
 static void answer(const struct channel *channel, const struct flight *flight)
 {
     const struct ring_layout *layout = &channel->layout;
@@ -203,6 +239,8 @@ static void answer(const struct channel *channel, const struct flight *flight)
     bool is_late = flight->status == 0 && flight->deadline && clock_now() > flight->deadline;
     bool has_step = channel->state && flight->key < channel->keys;
     uint64_t step = has_step ? keyed_state_step(channel->state, flight->key) : 0;
+    if (flight->stats)
+        count(flight->stats, flight->status, is_late);
 
     /* Back to back, so that the polling client cannot pull the line away between them. */
     struct response_header *response = (void *)(flight->slot + layout->response_offset);
@@ -211,6 +249,8 @@ static void answer(const struct channel *channel, const struct flight *flight)
     response->status = flight->status;
     response->flags = is_late ? RESPONSE_LATE : 0;
     atomic_store_explicit(&response->sequence, flight->sequence, memory_order_release);
+    if (flight->started)
+        record_times(flight->stats, flight);
 }
 
 static struct flight *flight_at(const struct channel *channel, size_t position)
@@ -218,6 +258,19 @@ static struct flight *flight_at(const struct channel *channel, size_t position)
     size_t index = channel->first_flight + position;
     return &channel->flights[index < channel->flight_capacity ? index
                                                               : index - channel->flight_capacity];
+}
+
+/* Returns its flags. */
+static uint32_t read_header(const struct channel *channel, struct flight *flight)
+{
+    struct request_header *request = (struct request_header *)flight->slot;
+    uint32_t flags = atomic_load_explicit(&request->flags, memory_order_relaxed);
+    flight->deadline = atomic_load_explicit(&request->deadline, memory_order_relaxed);
+    flight->key = atomic_load_explicit(&request->key, memory_order_relaxed);
+    flight->submitted = atomic_load_explicit(&request->submitted, memory_order_relaxed);
+    flight->stats = flags & REQUEST_COMMANDS ? NULL : channel->stats;
+    flight->started = flight->stats && flight->submitted ? clock_now() : 0;
+    return flags;
 }
 
 enum serving channel_serve(struct channel *channel, struct lease *lease, int refusal)
@@ -233,12 +286,9 @@ enum serving channel_serve(struct channel *channel, struct lease *lease, int ref
     else if (!take_oldest(channel, flight))
         return VANISHED;
 
-    struct request_header *request = (struct request_header *)flight->slot;
-    uint32_t flags = atomic_load_explicit(&request->flags, memory_order_relaxed);
+    uint32_t flags = read_header(channel, flight);
     if (!channel->latest_only && !(flags & REQUEST_COMMANDS))
         move_to_next_slot(channel);
-    flight->deadline = atomic_load_explicit(&request->deadline, memory_order_relaxed);
-    flight->key = atomic_load_explicit(&request->key, memory_order_relaxed);
     flight->generation = status == 0 ? lease->publication->number : 0;
     channel->shares_cpu = flags & REQUEST_SHARES_CPU;
     if (channel->outputs.is_dynamic)

@@ -18,6 +18,7 @@ struct stream_config {
     int fifo;
     bool background;
     struct pin *pin;
+    struct stats_worker *stats; /* or NULL */
 };
 
 TAILQ_HEAD(channel_list, channel);

@@ -38,8 +38,11 @@ static void ring_bells(struct stream *stream)
     bell_fence(); /* twin in the client's nap */
     for (struct channel *channel = stream->unrung; channel; channel = channel->next_unrung) {
         channel->is_unrung = false;
-        if (nap_needs_bell(&channel->header->client_nap, &channel->client_nap_rung))
-            bell_ring(channel->bell);
+        if (!nap_needs_bell(&channel->header->client_nap, &channel->client_nap_rung))
+            continue;
+        bell_ring(channel->bell);
+        if (stream->config.stats)
+            stats_add(&stream->config.stats->wakes, 1);
     }
     stream->unrung = NULL;
     stream->unrung_ns = 0;
@@ -225,6 +228,8 @@ static void nap(struct stream *stream)
     /* A blocked worker keeps its claim on the next free instance, for one short sleep at a time. */
     if (!stream->is_blocked || stream->lease.instance)
         lease_end(&stream->lease);
+    if (stream->config.stats)
+        stats_add(&stream->config.stats->sleeps, 1);
     mailbox_sleep(&stream->mailbox, must_retry ? clock_now() + RETRY_INTERVAL : NEVER);
 }
 

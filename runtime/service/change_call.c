@@ -48,11 +48,12 @@ static int check_expected(struct change_call *call, const struct generation *gen
                           const char *role, const char *remedy)
 {
     struct error *error = task_error(&call->task);
+    const char *name = call->change.model->name;
     if (!generation)
-        return fail(error, -ENODATA, "%s", remedy);
+        return fail(error, -ENODATA, "model \"%s\": %s", name, remedy);
     if (call->expected && call->expected != generation->number)
-        return fail(error, -ESTALE, "the %s generation is %" PRIu64 ", not %" PRIu64, role,
-                    generation->number, call->expected);
+        return fail(error, -ESTALE, "model \"%s\": the %s generation is %" PRIu64 ", not %" PRIu64,
+                    name, role, generation->number, call->expected);
     call->change.number = generation->number;
     return 0;
 }

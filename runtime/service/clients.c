@@ -44,8 +44,9 @@ int client_add_channel(struct client *client, struct channel *channel, struct st
     struct open_channel *open = malloc(sizeof *open);
     if (!open)
         return fail_memory(error);
-    *open = (struct open_channel){client, channel, stream, bytes,
-                                  .hang_up = {.fd = channel->bell, .on_ready = on_hang_up}};
+    *open = (struct open_channel){
+        client, channel, stream, bytes,
+        .hang_up = {.fd = channel->bell, .on_ready = on_hang_up, .hangs_up_on_death = true}};
     int status = io_watch(loop, &open->hang_up);
     if (status < 0) {
         free(open);
@@ -198,7 +199,8 @@ static void add_client(struct service *service, int socket)
     struct error error;
     struct client *client = malloc(sizeof *client);
     if (client)
-        *client = (struct client){service, .watch = {socket, POLLIN, .on_ready = on_request}};
+        *client = (struct client){
+            service, .watch = {socket, POLLIN, .on_ready = on_request, .hangs_up_on_death = true}};
     int status = client ? admit(client, &error) : fail_memory(&error);
     if (status < 0) {
         connection_refuse(socket, status, error.message);

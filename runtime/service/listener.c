@@ -92,7 +92,8 @@ static int open_spare(void)
 
 int listener_open(struct listener *listener, const struct settings *settings, struct error *error)
 {
-    *listener = (struct listener){.watch = {.fd = -1, .events = POLLIN}, .spare_fd = open_spare()};
+    *listener = (struct listener){.watch = {.fd = -1, .events = POLLIN, .hangs_up_on_death = true},
+                                  .spare_fd = open_spare()};
     int status = socket_address(settings->socket, false, &listener->address);
     if (status < 0)
         return fail(error, status, "the socket path \"%s\" must have 1 to %zu bytes",

@@ -22,6 +22,7 @@ runtime_sources += files(
   'settings.c',
   'sources.c',
   'startup.c',
+  'statistics.c',
   'store.c',
   'stream_calls.c',
   'streams.c',

@@ -81,9 +81,7 @@ json_t *report_program(const struct generation *generation)
     const struct signature *signature = &model->signature;
     const char *device = model_option(&model->options, "device", 0);
     int64_t run_ns = atomic_load(&generation->run_ns);
-    struct program_usage usage = {0};
-    if (model->backend->usage)
-        model->backend->usage(model->program, &usage);
+    struct program_usage usage = compiled_model_usage(model);
 
     json_t *report = json_pack("{ss}", "backend", model->backend->name);
     report = report_set(report, "backend_reason", json_text(model->fallback_reason));

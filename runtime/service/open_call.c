@@ -4,6 +4,7 @@
 #include "service/neighbours.h"
 #include "service/ports.h"
 #include "service/registry.h"
+#include "service/statistics.h"
 #include "service/streams.h"
 
 #include <fcntl.h>
@@ -16,6 +17,11 @@
 
 /* One running, one waiting and one being written. */
 #define FEWEST_LATEST_ONLY_SLOTS 3
+
+/* Reading the clock takes some 25 ns on each side, so faster models are timed on a sample. The
+ * period is prime, so that it keeps in step with no pattern of slots or keys. */
+#define ALWAYS_TIMED_NS 3000
+#define SAMPLING_PERIOD 17
 
 struct opening {
     struct task task;
@@ -133,6 +139,7 @@ static int accept_open(struct task *task)
         status = count_channel(opening);
     if (status < 0)
         return status;
+    opening->channel->stats = statistics_cell(task->service, model, opening->stream->index);
     /* A new seat or a trial run changes the model; other opens need not wait behind an update. */
     opening->is_first_on_stream =
         !container_find_seat(model->container, opening->stream->index, &opening->channel->seat);
@@ -198,6 +205,14 @@ static int prepare_model(struct opening *opening)
     return status;
 }
 
+static uint32_t timing_period(const struct opening *opening)
+{
+    const struct channel *channel = opening->channel;
+    int64_t run_ns = channel->largest_run_ns ? channel->largest_run_ns
+                                             : atomic_load(&opening->lineup.active->run_ns);
+    return !channel->stats ? 0 : run_ns > 0 && run_ns < ALWAYS_TIMED_NS ? SAMPLING_PERIOD : 1;
+}
+
 static int write_reply(struct opening *opening, int client_bell)
 {
     struct message *reply = &opening->task.reply;
@@ -215,6 +230,7 @@ static int write_reply(struct opening *opening, int client_bell)
     message_put_numbers(reply, &channel->layout, sizeof channel->layout);
     message_put_number(reply, (uint64_t)opening->stream->settings.cpu);
     message_put_number(reply, channel->keys);
+    message_put_number(reply, timing_period(opening));
     ports_describe(&channel->inputs, &opening->inputs, reply);
     ports_describe(&channel->outputs, &opening->outputs, reply);
     return reply->broken ? fail_memory(task_error(&opening->task)) : 0;
@@ -235,8 +251,10 @@ static int run_open(struct task *task)
     if (status == 0)
         status = channel_allocate(opening->channel, model, kind, opening->stream->node,
                                   &client_bell, task_error(task));
-    lineup_release(&opening->lineup);
-    return status < 0 ? status : write_reply(opening, client_bell);
+    if (status == 0)
+        status = write_reply(opening, client_bell);
+    lineup_release(&opening->lineup); /* here, in case this is the last reference */
+    return status;
 }
 
 static int finish_open(struct task *task)

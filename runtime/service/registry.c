@@ -105,10 +105,7 @@ static const struct task_type replan_task = {.run = run_replan};
 static uint64_t count_overflows(struct container *container)
 {
     struct lineup lineup = container_lineup(container);
-    struct program_usage usage = {0};
-    const struct compiled_model *compiled = lineup.active->model;
-    if (compiled->backend->replan && compiled->backend->usage)
-        compiled->backend->usage(compiled->program, &usage);
+    struct program_usage usage = compiled_model_usage(lineup.active->model);
     lineup_release(&lineup);
     return usage.overflows;
 }

@@ -25,6 +25,7 @@ struct service {
     const struct settings *settings;
     struct topology topology;
     struct store store;
+    struct segment statistics;
 
     struct io_loop loop;
     struct mailbox completions;

@@ -6,6 +6,7 @@
 #include "service/process.h"
 #include "service/registry.h"
 #include "service/startup.h"
+#include "service/statistics.h"
 #include "service/streams.h"
 #include "shm/bell.h"
 #include "shm/clock.h"
@@ -207,6 +208,8 @@ static int run_with_loop(struct service *service, struct error *error)
     if (status == 0)
         status = store_open(&service->store, service->settings->state_dir, error);
     if (status == 0)
+        status = statistics_open(service, error);
+    if (status == 0)
         status = topology_read(&service->topology, error);
     if (status == 0)
         status =
@@ -215,6 +218,7 @@ static int run_with_loop(struct service *service, struct error *error)
         status = run_with_pool(service, error);
     listener_close(&service->listener);
     store_close(&service->store);
+    segment_destroy(&service->statistics);
     return status;
 }
 

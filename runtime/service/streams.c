@@ -1,7 +1,7 @@
 #include "service/streams.h"
 
 #include "base/text.h"
-#include "service/clients.h"
+#include "service/statistics.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -116,6 +116,7 @@ static int start_worker(struct service *service, struct stream_entry *entry, str
         .fifo = settings->fifo,
         .background = settings->background,
         .pin = &service->reclaimer.pins[entry->index],
+        .stats = statistics_worker(service, entry->index),
     };
     return stream_start(&config, &entry->stream, error);
 }
