@@ -1,7 +1,7 @@
 // A strategy thread that asks two models about each tick of a simulated market: trees on the
 // symbol's recent returns, and an LSTM whose state the runtime keeps for each symbol.
 //
-//     ringside serve trees.txt &
+//     ringside serve trees.txt --input-type float32 &
 //     ringside load lstm=lstm_step.onnx --state h_in=h_out --state c_in=c_out
 //     strategy trees lstm [TICKS [DEADLINE_MICROSECONDS]]
 //
@@ -75,10 +75,12 @@ class Model
         const ringside_tensor *input = ringside_describe_inputs(opened, &input_count);
         const ringside_tensor *output = ringside_describe_outputs(opened, &output_count);
         if (input_count != 1 || input->type != RINGSIDE_FLOAT32 || output_count == 0 ||
-            output->type != RINGSIDE_FLOAT32)
-            throw std::runtime_error(name + " must take one float32 tensor and give float32; " +
-                                     "load a recurrent model with --state");
+            (output->type != RINGSIDE_FLOAT32 && output->type != RINGSIDE_FLOAT64))
+            throw std::runtime_error(name + " must take one float32 tensor and give a score; " +
+                                     "load an LSTM with --state, and LightGBM's trees with " +
+                                     "--input-type float32");
         features = input->bytes / sizeof(float);
+        gives_doubles = output->type == RINGSIDE_FLOAT64;
     }
 
     size_t feature_count() const
@@ -103,31 +105,35 @@ class Model
         return request;
     }
 
+    // Nothing, if the answer did not come in time. A stale signal is worse than none.
+    std::optional<double> score_by(const Request &request, Clock::time_point deadline) const
+    {
+        if (!request)
+            return std::nullopt;
+        nanoseconds left = std::max<nanoseconds>(deadline - Clock::now(), {});
+        int status = ringside_wait(request.get(), left.count());
+        if (status == -ETIME || status == -ETIMEDOUT ||
+            (status == 0 && ringside_late(request.get())))
+            return std::nullopt;
+        check(status);
+        const void *score = ringside_output(request.get(), 0);
+        return gives_doubles ? *static_cast<const double *>(score)
+                             : *static_cast<const float *>(score);
+    }
+
   private:
     Channel channel{nullptr, ringside_close};
     size_t features = 0;
+    bool gives_doubles = false; // as LightGBM does
 };
-
-// Nothing, if the answer did not come in time. A stale signal is worse than none.
-std::optional<float> score_by(const Request &request, Clock::time_point deadline)
-{
-    if (!request)
-        return std::nullopt;
-    nanoseconds left = std::max<nanoseconds>(deadline - Clock::now(), {});
-    int status = ringside_wait(request.get(), left.count());
-    if (status == -ETIME || status == -ETIMEDOUT || (status == 0 && ringside_late(request.get())))
-        return std::nullopt;
-    check(status);
-    return *static_cast<const float *>(ringside_output(request.get(), 0));
-}
 
 // Both requests are in flight at once, so on two streams the models run side by side.
 void on_tick(Model &trees, Model &lstm, Symbol &symbol, uint32_t key, Clock::time_point deadline)
 {
     Request from_trees = trees.submit(symbol, 0, deadline);
     Request from_lstm = lstm.submit(symbol, key, deadline);
-    std::optional<float> value = score_by(from_trees, deadline);
-    std::optional<float> trend = score_by(from_lstm, deadline);
+    std::optional<double> value = trees.score_by(from_trees, deadline);
+    std::optional<double> trend = lstm.score_by(from_lstm, deadline);
     symbol.ticks++;
     if (trend)
         symbol.steps = ringside_step(from_lstm.get());

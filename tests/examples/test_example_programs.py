@@ -19,8 +19,9 @@ STATES = ["--state", "h_in=h_out", "--state", "c_in=c_out"]
 def strategy(serve, folder):
     rows = random_array((500, 16))
     parameters = {"objective": "regression", "verbosity": -1, "num_threads": 1}
-    lightgbm.train(parameters, lightgbm.Dataset(rows, rows[:, 0]), 5).save_model("trees.txt")
-    serve("trees.txt", generate("lstm_step", folder))
+    lightgbm.train(parameters, lightgbm.Dataset(rows, rows.sum(axis=1)), 5).save_model("trees.txt")
+    serve(generate("lstm_step", folder))
+    ringside("load", "trees.txt", "--input-type", "float32")
     ringside("load", "lstm=lstm_step.onnx", *STATES)
 
     def run(lstm, *numbers):
