@@ -1,0 +1,106 @@
+sanitized = get_option('b_sanitize') != 'none'
+
+puppet_command = executable(
+  'ringside-with-puppets',
+  'support/puppet_backend.c',
+  objects: ringside_command.extract_all_objects(recursive: false),
+  dependencies: runtime_dep,
+  link_args: '-Wl,--wrap=backends_choose',
+)
+
+executable('driver', 'support/driver.c', dependencies: client_static)
+
+system_arguments = [
+  '-DSANITIZED=@0@'.format(sanitized.to_int()),
+  '-DCOMMAND_PATH="@0@"'.format(ringside_command.full_path()),
+  '-DPUPPET_COMMAND_PATH="@0@"'.format(puppet_command.full_path()),
+]
+system_dependencies = [ringside_dep, dependency('jansson'), liburing, threads]
+
+system_support = static_library(
+  'support',
+  'support/files.c',
+  'support/harness.c',
+  'support/models.c',
+  'support/onnx_writer.c',
+  'support/process.c',
+  'support/puppet.c',
+  'support/runtime.c',
+  c_args: system_arguments,
+  include_directories: client_include,
+  dependencies: system_dependencies,
+)
+
+system_groups = [
+  'access',
+  'connections',
+  'failures',
+  'generations',
+  'instances',
+  'loading',
+  'refusals',
+  'saved_state',
+  'scheduling',
+  'slots',
+  'states',
+  'streams',
+  'swaps_under_load',
+  'tensors',
+  'waiting',
+  'wake_ups',
+  'weights_in_memory',
+  'windows',
+  'work_ahead',
+]
+
+system_sources = []
+foreach group : system_groups
+  system_sources += group + '.c'
+endforeach
+
+system_tests = executable(
+  'system-tests',
+  system_sources,
+  c_args: system_arguments,
+  include_directories: client_include,
+  link_with: system_support,
+  dependencies: system_dependencies,
+)
+
+# ThreadSanitizer would otherwise wait a second at the end of each of hundreds of processes.
+system_environment = environment()
+system_environment.append('TSAN_OPTIONS', 'atexit_sleep_ms=0', separator: ':')
+
+foreach group : system_groups
+  test(
+    'system-' + group,
+    system_tests,
+    args: group,
+    depends: [ringside_command, puppet_command],
+    env: system_environment,
+    protocol: 'tap',
+    suite: 'concurrent',
+    timeout: 600,
+  )
+endforeach
+
+if not sanitized
+  allocations = shared_library('allocations', 'support/allocations.c')
+  steady_state = executable(
+    'steady-state',
+    'steady_state.c',
+    c_args: system_arguments + ['-DALLOCATIONS_PATH="@0@"'.format(allocations.full_path())],
+    include_directories: client_include,
+    link_with: [system_support, allocations],
+    dependencies: system_dependencies,
+  )
+  # Both sides spin, each on a CPU of its own.
+  test(
+    'system-steady_state',
+    steady_state,
+    depends: ringside_command,
+    is_parallel: false,
+    protocol: 'tap',
+    timeout: 600,
+  )
+endif
