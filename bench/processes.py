@@ -83,7 +83,7 @@ class Runtime(Process):
         self, build: Path, socket: Path, arguments: Sequence[str], environment: Mapping[str, str]
     ) -> None:
         self.socket = socket
-        self._library = ctypes.CDLL(str(build / "client/libringside.so"))
+        self._library = ctypes.CDLL(str(build / "client/libringside.so.0"))
         self._started = time.monotonic()
         command = [str(build / "runtime/cli/ringside"), "serve", "--socket", str(socket)]
         super().__init__([*command, *arguments], environment)
