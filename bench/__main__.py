@@ -18,6 +18,7 @@ from .suites import BENCHMARKS, Benchmark, find
 from .suites.models import SPEEDUPS, published_names
 
 ROOT = Path(__file__).resolve().parents[1]
+NOTICEABLE_LOAD = 0.2
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -76,6 +77,10 @@ def main() -> int:
     print(f"{host.describe()}. ONNX Runtime {onnxruntime.__version__}.")
     print(f"Client on CPU {lab.cpus.client}, worker on CPU {lab.cpus.worker}.", end=" ")
     print(f"Every time leaves out the clock's own {1000 * lab.clock_cost:.0f} ns.")
+    if (load := host.load_on(lab.cpus)) > NOTICEABLE_LOAD:
+        print(
+            f"**Other programs use {load:.0%} of one of these CPUs, so the figures are unsound.**"
+        )
     if lab.quick:
         print("These are quick figures, from few and short turns.")
     rows = [row for name, benchmark in chosen.items() for row in run(lab, name, benchmark)]

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,19 @@ def choose_cpus() -> Cpus:
     if len(cpus) < 2:
         raise Unavailable("the benchmarks need two cores, and this process may use only one")
     return Cpus(worker=cpus[0], client=cpus[1], spare=cpus[-1])
+
+
+def load_on(cpus: Cpus) -> float:
+    """The share of a moment for which other programs use the busiest of these CPUs."""
+
+    def idle_seconds() -> list[float]:
+        rows = {row[0]: row for row in map(str.split, Path("/proc/stat").read_text().splitlines())}
+        chosen = [rows[f"cpu{cpu}"] for cpu in (cpus.worker, cpus.client)]
+        return [(int(row[4]) + int(row[5])) / os.sysconf("SC_CLK_TCK") for row in chosen]
+
+    moment, before = 0.3, idle_seconds()
+    time.sleep(moment)
+    return 1 - min(now - then for now, then in zip(idle_seconds(), before, strict=True)) / moment
 
 
 def cpu_fact(name: str) -> str:

@@ -1,6 +1,7 @@
 """The processes that a benchmark starts. Each can be frozen while another side has its turn."""
 
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -88,18 +89,19 @@ class Runtime(Process):
         command = [str(build / "runtime/cli/ringside"), "serve", "--socket", str(socket)]
         super().__init__([*command, *arguments], environment)
 
-    def _lists_models(self) -> bool:
-        client, report = ctypes.c_void_p(), ctypes.c_void_p()
+    def _is_ready(self) -> bool:
+        client, report = ctypes.c_void_p(), ctypes.c_char_p()
         if self._library.ringside_connect(bytes(self.socket), None, ctypes.byref(client)):
             return False
-        status: int = self._library.ringside_list(client, ctypes.byref(report))
+        self._library.ringside_list(client, ctypes.byref(report))
+        is_ready = bool(report.value and json.loads(report.value)["ready"])
         ctypes.CDLL(None).free(report)
         self._library.ringside_disconnect(client)
-        return status == 0
+        return is_ready
 
     def wait_until_ready(self) -> float:
         """Returns the seconds from its start until its models could be used."""
-        while not self._lists_models():
+        while not self._is_ready():
             waited = time.monotonic() - self._started
             if self.child.poll() is not None or waited > HANG_LIMIT_SECONDS:
                 raise self.failure()
