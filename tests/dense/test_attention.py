@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from fusion import count_steps
 from onnx.reference import ReferenceEvaluator
 
 from tests.support import check, graph_model, node, node_model, random_array, refusal
@@ -75,7 +76,10 @@ def test_spelled_out_attention(split, mask_shape, axis, joining):
     ]
     if mask_shape:
         inputs["mask"] = random_array(mask_shape)
-    check(graph_model(nodes, inputs, "y", constants), inputs)
+    model = graph_model(nodes, inputs, "y", constants)
+    check(model, inputs)
+    if split in ("split", "slice", "gather") and axis != 2 and joining[0] == 2:
+        assert count_steps(model) == 1
 
 
 @pytest.mark.parametrize(

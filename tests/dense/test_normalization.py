@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from fusion import count_steps
 
 from tests.support import (
     ISAS,
@@ -133,7 +134,10 @@ def test_spelled_out_layer_norm_and_its_near_misses(
         "scale": random_array(affine),
         "bias": random_array(affine, seed=1),
     }
-    check(graph_model(nodes, inputs, "y", constants, opset=13), inputs, isas=BEST)
+    model = graph_model(nodes, inputs, "y", constants, opset=13)
+    check(model, inputs, isas=BEST)
+    if (mean_axes, affine) in [([-1], (20,)), ([1, 2], (4, 20))]:
+        assert count_steps(model) == 1
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from fusion import count_steps
 
 from tests.support import (
     ISAS,
@@ -118,7 +119,10 @@ def test_what_follows_a_product(tail, dynamic):
         "turned": np.array([20, 6]),
     }
     nodes = [node("Gemm", "x w", "p", transB=1), *TAILS[tail]]
-    check(graph_model(nodes, inputs, "y", constants, dynamic=dynamic), inputs, isas=BEST)
+    model = graph_model(nodes, inputs, "y", constants, dynamic=dynamic)
+    check(model, inputs, isas=BEST)
+    if not dynamic and tail in ("bias_relu", "affine", "residual", "clip", "batch_norm", "swish"):
+        assert count_steps(model) == 1
 
 
 @pytest.mark.parametrize("activation", ["Relu", "Elu", "Tanh", "Sigmoid", "Softplus"])
@@ -158,14 +162,17 @@ def test_spelled_out_gelu_and_its_near_misses(form, wrong):
         ],
     }[form]
     nodes = [
+        node("MatMul", "input w", "x"),
         *gate,
         node("Add", "gate one", "e"),
         node("Mul", "x e", "f"),
         node("Mul", "f half", "y"),
     ]
-    inputs = {"x": random_array((3, 50))}
+    inputs = {"input": random_array((3, 2))}
     constants = {name: scalar(value) for name, value in constants.items()}
-    check(graph_model(nodes, inputs, "y", constants), inputs, isas=BEST)
+    model = graph_model(nodes, inputs, "y", constants | {"w": random_array((2, 50))})
+    check(model, inputs, isas=BEST)
+    assert (count_steps(model) == 1) == (wrong is None)
 
 
 @pytest.mark.parametrize(
