@@ -19,6 +19,7 @@ struct compiled_model {
     struct program *program;
     struct model_options options;
     struct signature signature;
+    uint64_t plans; /* how often the backend has replanned */
 };
 
 /* `source` must last until the program's weights are read. */

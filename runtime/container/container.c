@@ -69,6 +69,13 @@ static size_t instances_wanted(const struct compiled_model *model, size_t seat_c
                                        (int64_t)(per_seat * seat_count));
 }
 
+static bool instances_suit(const struct instance_pool *pool, const struct compiled_model *model,
+                           size_t seat_count)
+{
+    return pool->model == model && pool->plan == model->plans &&
+           pool->count == instances_wanted(model, seat_count);
+}
+
 static int create_instances(const struct container *container, struct publication *publication,
                             struct error *error)
 {
@@ -86,8 +93,7 @@ static int create_instances(const struct container *container, struct publicatio
 }
 
 static int publication_create(struct container *container, struct generation *generation,
-                              size_t seat_count, bool new_plan, struct publication **result,
-                              struct error *error)
+                              size_t seat_count, struct publication **result, struct error *error)
 {
     const struct publication *current = current_publication(container);
     const struct compiled_model *model = generation->model;
@@ -110,8 +116,7 @@ static int publication_create(struct container *container, struct generation *ge
     for (size_t i = 0; i < seat_count && status == 0; i++)
         status = generation_replica(generation, container->seats[i].node, &publication->replicas[i],
                                     error);
-    if (current && !new_plan && current->instances->model == model &&
-        current->instances->count == instances_wanted(model, seat_count))
+    if (current && instances_suit(current->instances, model, seat_count))
         publication->instances = instance_pool_retain(current->instances);
     else if (status == 0)
         status = create_instances(container, publication, error);
@@ -122,10 +127,13 @@ static int publication_create(struct container *container, struct generation *ge
     return status;
 }
 
-static int make_new_plan(const struct compiled_model *model, bool *changed, struct error *error)
+static int make_new_plan(struct compiled_model *model, struct error *error)
 {
-    *changed = false;
-    return model->backend->replan ? model->backend->replan(model->program, changed, error) : 0;
+    bool changed = false;
+    int status =
+        model->backend->replan ? model->backend->replan(model->program, &changed, error) : 0;
+    model->plans += changed;
+    return status;
 }
 
 int container_prepare(struct container *container, struct generation *generation, bool reset_state,
@@ -134,12 +142,11 @@ int container_prepare(struct container *container, struct generation *generation
     int64_t run_ns = atomic_load(&generation->run_ns);
     int status = run_ns ? 0 : trial_warm(generation, NULL, &run_ns, error);
     atomic_store(&generation->run_ns, run_ns);
-    bool new_plan = false;
     if (status == 0)
-        status = make_new_plan(generation->model, &new_plan, error);
+        status = make_new_plan(generation->model, error);
     if (status == 0)
-        status = publication_create(container, generation, container->seat_count, new_plan,
-                                    publication, error);
+        status =
+            publication_create(container, generation, container->seat_count, publication, error);
     if (status == 0)
         (*publication)->resets += reset_state;
     return status;
@@ -189,12 +196,11 @@ void container_commit(struct container *container, const struct lineup *lineup,
     lineup_release(&old);
 }
 
-static int republish(struct container *container, size_t seat_count, bool new_plan,
-                     struct error *error)
+static int republish(struct container *container, size_t seat_count, struct error *error)
 {
     struct publication *publication;
-    int status = publication_create(container, container->lineup.active, seat_count, new_plan,
-                                    &publication, error);
+    int status =
+        publication_create(container, container->lineup.active, seat_count, &publication, error);
     if (status < 0)
         return status;
     pthread_mutex_lock(&container->lock);
@@ -210,15 +216,16 @@ int container_add_seat(struct container *container, struct seat seat, struct err
     if (container_find_seat(container, seat.stream, &index))
         return 0;
     container->seats[container->seat_count] = seat; /* readers stop short of it so far */
-    return republish(container, container->seat_count + 1, false, error);
+    return republish(container, container->seat_count + 1, error);
 }
 
 int container_replan(struct container *container, struct error *error)
 {
-    bool changed;
-    int status = make_new_plan(container->lineup.active->model, &changed, error);
-    return status == 0 && changed ? republish(container, container->seat_count, true, error)
-                                  : status;
+    struct compiled_model *model = container->lineup.active->model;
+    int status = make_new_plan(model, error);
+    if (status < 0 || current_publication(container)->instances->plan == model->plans)
+        return status;
+    return republish(container, container->seat_count, error);
 }
 
 struct lineup container_lineup(struct container *container)

@@ -28,6 +28,7 @@ int instance_pool_create(struct compiled_model *model, size_t count, const int *
     memset(pool, 0, size);
     atomic_init(&pool->references, 1);
     pool->model = compiled_model_retain(model);
+    pool->plan = model->plans;
     int status = 0;
     for (size_t i = 0; i < count && status == 0; i++)
         status = add_instance(pool, nodes[i % node_count], error);

@@ -15,6 +15,7 @@ struct pooled_instance {
 struct instance_pool {
     atomic_uint references;
     struct compiled_model *model;
+    uint64_t plan; /* the model's `plans` when they were made */
     size_t count;
 
     /* A worker that found none free. The others hand theirs back until it has one. */
