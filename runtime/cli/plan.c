@@ -26,11 +26,6 @@ struct planning {
     json_t *inputs; /* with the shapes that the plan is for */
 };
 
-static int give_external(void *files, const char *name, struct bytes *contents, struct error *error)
-{
-    return model_files_external(files, name, contents, error);
-}
-
 static int plan_program(struct planning *planning, struct program *program,
                         struct shape_guess *guess, struct error *error)
 {
@@ -54,7 +49,7 @@ static int plan_program(struct planning *planning, struct program *program,
 
 static int try_plan(struct planning *planning, struct shape_guess *guess, struct error *error)
 {
-    struct model_source source = {planning->files.contents, give_external, &planning->files};
+    struct model_source source = model_files_source(&planning->files);
     struct compiled_model *model;
     int status = compiled_model_create(&(struct backend_choice){&native_backend, NULL}, &source,
                                        &planning->options, &model, error);
@@ -133,8 +128,7 @@ static void print_summary(const json_t *report)
     const json_t *input;
     json_array_foreach (json_object_get(report, "inputs"), index, input) {
         char *shape = json_dumps(json_object_get(input, "shape"), 0);
-        print_line("input %s %s", json_string_value(json_object_get(input, "name")),
-                   shape ? shape : "");
+        print_line("input %s %s", member_text(input, "name"), shape ? shape : "");
         free(shape);
     }
     print_line("%zu tensors over %zu steps; at most %s are live at once",
@@ -152,7 +146,7 @@ static void print_summary(const json_t *report)
 static int print_plan(const json_t *report, struct error *error)
 {
     print_summary(report);
-    const char *in_use = json_string_value(json_object_get(report, "planner"));
+    const char *in_use = member_text(report, "planner");
     uint64_t peak = member_number(report, "peak_live_bytes");
     struct table table = {.columns = 4, .right_aligned = 1u << 1 | 1u << 2};
     table_add_row(&table, (const char *[]){"PLANNER", "ARENA", "OVER PEAK", "", NULL});

@@ -97,7 +97,7 @@ def folded(graph, inputs):
 def restatements():
     """Exported models state operators in these ways, which take other paths through the engine.
 
-    The strides share no factor with the number of ways, so that every way is sampled.
+    A sample runs unless RINGSIDE_EVERY_CASE is set; its stride is odd, so that it has every way.
     """
     ways = (with_dynamic_shapes, with_weights, with_weights_and_dynamic_shapes, folded)
     stride = 1 if os.environ.get("RINGSIDE_EVERY_CASE") else 23 if SANITIZED else 7

@@ -143,7 +143,7 @@ static int read_typed(struct reader *reader, struct bytes message, size_t bytes,
 static int read_contents(struct reader *reader, const Onnx__Tensor *fields, struct bytes message,
                          struct file_tensor *tensor)
 {
-    size_t bytes;
+    size_t bytes = 0;
     int result = read_element_type(fields->type, &tensor->type, reader->error);
     if (result == 0)
         result = read_shape(fields->dims, fields->n_dims, tensor, &bytes, reader->error);
