@@ -24,9 +24,6 @@ HALF_INSTRUCTIONS static size_t store_halves(uint16_t *to, const float *from, si
                          _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
     return count - count % 8;
 }
-#else
-#define load_halves(to, from, count) 0
-#define store_halves(to, from, count) 0
 #endif
 
 VEC_INLINE float load_element(ringside_type type, const void *data, size_t index)
@@ -58,8 +55,10 @@ VEC_INLINE void load_rows(ringside_type type, float *restrict to, const void *re
 {
     for (size_t row = 0; row < rows; row++, to += columns) {
         size_t done = 0, first = row * row_stride;
+#if defined(__AVX2__)
         if (type == RINGSIDE_FLOAT16)
             done = load_halves(to, (const uint16_t *)from + first, columns);
+#endif
         for (; done + BLOCK <= columns; done += BLOCK)
             for (size_t i = 0; i < BLOCK; i++)
                 to[done + i] = load_element(type, from, first + done + i);
@@ -114,7 +113,11 @@ VEC_INLINE void store_element(ringside_type type, void *data, size_t index, floa
 VEC_INLINE void store_row(ringside_type type, void *restrict to, const float *restrict from,
                           size_t count)
 {
-    size_t done = type == RINGSIDE_FLOAT16 ? store_halves(to, from, count) : 0;
+    size_t done = 0;
+#if defined(__AVX2__)
+    if (type == RINGSIDE_FLOAT16)
+        done = store_halves(to, from, count);
+#endif
     for (; done + BLOCK <= count; done += BLOCK)
         for (size_t i = 0; i < BLOCK; i++)
             store_element(type, to, done + i, from[done + i]);

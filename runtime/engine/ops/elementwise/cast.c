@@ -26,8 +26,7 @@ static int view_prepare(struct op_prepare *prepare)
 static int dropout_run(const struct op_call *call)
 {
     const struct tensor *input = call->inputs[0], *output = call->outputs[0];
-    if (output && output->data != input->data)
-        memcpy(output->data, input->data, tensor_bytes(input));
+    memcpy(output->data, input->data, tensor_bytes(input));
     for (size_t i = 0; i < input->count; i++)
         wide_store(call->outputs[1], i, &(union wide){.integer = 1}, WIDE_SIGNED, 1);
     return 0;

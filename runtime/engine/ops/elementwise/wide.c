@@ -4,10 +4,10 @@
 
 #include <math.h>
 
-/* Runs a statement for each `i` below `count`, and ends its case of a switch. */
-#define EACH(statement)                                                                            \
+/* Makes an assignment for each `i` below `count`, and ends its case of a switch. */
+#define EACH(assignment)                                                                           \
     for (size_t i = 0; i < count; i++)                                                             \
-        statement;                                                                                 \
+        (assignment);                                                                              \
     break
 
 #define SOURCE(type) ((const type *)data)[first + i * stride]

@@ -10,16 +10,17 @@ static void trace_list(struct value *value, int depth, struct axis_list *list)
     const struct node *producer = depth < TRACE_DEPTH ? value->producer : NULL;
     if (value_read_ints(value, &list->values[first], count, &count)) {
         list->count += count;
-    } else if (node_is(producer, "Concat") && producer->is_static && value->shape.rank == 1) {
+    } else if (producer && node_is(producer, "Concat") && producer->is_static &&
+               value->shape.rank == 1) {
         for (size_t i = 0; i < producer->input_count; i++)
             trace_list(producer->inputs[i], depth + 1, list);
-    } else if (node_is(producer, "Cast") && producer->is_static) {
+    } else if (producer && node_is(producer, "Cast") && producer->is_static) {
         trace_list(producer->inputs[0], depth + 1, list);
         bool keeps_int32 = value->type == RINGSIDE_INT32 || value->type == RINGSIDE_INT64;
         for (size_t i = first; i < list->count; i++)
             if (!keeps_int32 || list->values[i] != (int32_t)list->values[i])
                 list->unknown |= 1u << i;
-    } else if (node_is(producer, "Shape") && !producer->attributes) {
+    } else if (producer && node_is(producer, "Shape") && !producer->attributes) {
         for (size_t i = 0; i < count; i++, list->count++) {
             list->values[list->count] = producer->inputs[0]->shape.dims[i];
             list->unknown |= (unsigned)(list->values[list->count] < 0) << list->count;

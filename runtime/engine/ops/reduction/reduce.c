@@ -179,16 +179,17 @@ static struct reduce_axis take_innermost(struct axis_set *set, struct reduce_axi
 
 static void plan_axes(struct reduce_params *plan, const ringside_shape *shape, unsigned mask)
 {
-    const struct axis_set *last = NULL;
+    int last = -1;
     size_t stride = 1;
     for (int i = shape->rank; i-- > 0; stride *= (size_t)shape->dims[i]) {
-        struct axis_set *set = mask >> i & 1 ? &plan->reduced : &plan->kept;
+        int is_reduced = (int)(mask >> i & 1);
+        struct axis_set *set = is_reduced ? &plan->reduced : &plan->kept;
         if (shape->dims[i] == 1)
             continue;
-        if (set != last)
+        if (is_reduced != last)
             set->axes[set->rank++] = (struct reduce_axis){1, stride};
         set->axes[set->rank - 1].count *= (size_t)shape->dims[i];
-        last = set;
+        last = is_reduced;
     }
     plan->matrix.kept = take_innermost(&plan->kept, (struct reduce_axis){1, 1});
     plan->matrix.reduced = take_innermost(&plan->reduced, (struct reduce_axis){1, 0});
