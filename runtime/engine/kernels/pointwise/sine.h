@@ -42,14 +42,14 @@ VEC_INLINE vec vec_sine(vec x, int quarter_turns)
     vec r = vec_fma(quadrant, vec_splat(-high), x);
     r = vec_fma(quadrant, vec_splat(-low), vec_fma(quadrant, vec_splat(-middle), r));
     vec z = r * r;
-    vec sine = vec_fma(r * z, series(z, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6), r);
-    vec cosine = vec_fma(z, series(z, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f), vec_splat(1));
+    vec odd = vec_fma(r * z, series(z, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6), r);
+    vec even = vec_fma(z, series(z, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f), vec_splat(1));
 
     /* Adding this puts the quadrant's number in the low bits. */
     vec_int turns = vec_to_bits(quadrant + (0x1.8p23f + (float)quarter_turns));
     vec_int is_odd = -(turns & 1), sign = -((turns >> 1) & 1) & INT32_MIN;
     vec result =
-        vec_from_bits(((vec_to_bits(cosine) & is_odd) | (vec_to_bits(sine) & ~is_odd)) ^ sign);
+        vec_from_bits(((vec_to_bits(even) & is_odd) | (vec_to_bits(odd) & ~is_odd)) ^ sign);
     if (!quarter_turns)
         result = vec_select(vec_equal(x, vec_zero()), x, result);
     unsigned large = vec_mask_bits(vec_less(vec_splat(LARGEST_REDUCED_ANGLE), vec_abs(x)));
