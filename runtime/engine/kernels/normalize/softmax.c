@@ -41,7 +41,7 @@ static void softmax_short_rows(float *to, const float *from, size_t rows, size_t
     vec_transpose(block);
     softmax_strip((float *)block, (float *)block, length, VEC_WIDTH, VEC_WIDTH, logarithm);
     vec_transpose(block);
-    for (size_t r = 0; r < vec_lanes(rows); r++)
+    for (size_t r = 0; r < rows && r < VEC_WIDTH; r++)
         vec_store_first(to + r * length, block[r], length);
 }
 
@@ -70,7 +70,7 @@ VEC_INLINE void softmax_long_rows(float *to, const float *from, int rows, size_t
     vec_store(largest, reduce_rows(partial, rows, true));
 
     vec totals[VEC_WIDTH];
-    for (int r = 0; r < rows; r++) {
+    for (int r = 0; r < rows && r < VEC_WIDTH; r++) {
         vec total = vec_zero();
         for (size_t i = 0; i < length; i += VEC_WIDTH) {
             vec shifted = scores_at(from + r * length, i, length) - largest[r];
