@@ -1,4 +1,4 @@
-"""ONNX's tree ensembles take the same branches, and follow the same conventions, as ONNX Runtime."""
+"""ONNX's tree ensembles take ONNX Runtime's branches and follow its conventions."""
 
 import itertools
 from collections import defaultdict
@@ -91,7 +91,7 @@ def test_aggregates(aggregate, targets):
     lists = node_lists("target", some_targets, trees=3)
     keywords = {"n_targets": targets, "aggregate_function": aggregate} | lists
     (scores,) = reference(*node_model("TreeEnsembleRegressor", [rows()], **ML, **keywords))
-    # ONNX Runtime drops the base value of a target that no leaf reached; the specification does not.
+    # Unlike the specification, ONNX Runtime drops the base value of a target that no leaf reached.
     base = np.array([0.5, -1, 2], np.float32)[:targets]
     keywords |= {"base_values": base.tolist(), "expected": [scores + base]}
     check_trees("TreeEnsembleRegressor", rows(), **keywords)

@@ -10,6 +10,7 @@ import pytest
 from tests.spatial.batch import check_cases
 from tests.support import (
     ISAS,
+    SANITIZED,
     Constant,
     check,
     check_node,
@@ -172,3 +173,9 @@ def test_refusals(filters, bias, attributes, cause):
     operands = [random_array((1, 3, 5, 5))]
     operands += [Constant(random_array(filters)), Constant(random_array((bias,)))]
     assert cause in refusal(*node_model("Conv", operands, **attributes))
+
+
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer aborts where malloc() would fail")
+def test_huge_transposed_strides_are_refused():
+    operands = [random_array((1, 1, 2, 2)), Constant(random_array((1, 1, 1, 1)))]
+    assert refusal(*node_model("ConvTranspose", operands, strides=[2**28, 2**28]))

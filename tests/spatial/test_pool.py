@@ -68,3 +68,10 @@ def test_unpool():
     check_node("MaxUnpool", [x, indices], isas=ISAS[-1:], **attributes)
     indices[1, 1, 1] = 48
     assert "index 48" in refusal(*node_model("MaxUnpool", [x, indices], **attributes))
+
+
+def test_a_huge_window_of_padding_takes_no_time():
+    x = random_array((1, 1, 2, 2))
+    attributes = {"kernel_shape": [2**29 + 1] * 2, "strides": [2**29] * 2, "pads": [2**29] * 4}
+    expected = np.maximum.accumulate(np.maximum.accumulate(x, axis=2), axis=3)
+    check_node("MaxPool", [x], expected=[expected], isas=ISAS[-1:], **attributes)

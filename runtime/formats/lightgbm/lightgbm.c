@@ -56,7 +56,7 @@ static int read_objective(const char *text, struct predictor *predictor, struct 
 static int read_header(struct lightgbm_trees *trees, struct error *error)
 {
     const struct sections *sections = trees->sections;
-    int64_t last_feature, classes;
+    int64_t last_feature = 0, classes = 1;
     int status = section_integer(&sections->header, "max_feature_idx", 0, TREE_LIMIT - 1,
                                  &last_feature, error);
     if (status == 0)

@@ -63,7 +63,7 @@ static int read_tree(const struct section *section, struct tree *tree, struct er
     if (linear && strcmp(linear, "0") != 0)
         return fail(error, -ENOTSUP,
                     "linear trees are not supported; train with linear_tree=false");
-    int64_t leaves, sets;
+    int64_t leaves = 1, sets = 0;
     int status = section_integer(section, "num_leaves", 1, TREE_LIMIT, &leaves, error);
     if (status == 0)
         status = section_integer(section, "num_cat", 0, TREE_LIMIT, &sets, error);

@@ -68,7 +68,7 @@ typedef int tree_reader(void *context, struct tree_source *source, struct error 
 
 /* Reads the trees and compiles them into `pool`; a cycle is refused. Thresholds can be denormal, so
  * the reader runs without flushing. forest_score() does not depend on that mode. */
-int forest_create(tree_reader *read, void *context, struct pool *pool, const struct forest **forest,
+int forest_create(tree_reader *read, void *context, struct pool *pool, const struct forest **result,
                   struct error *error);
 
 /* How many features a row must have at least. */

@@ -46,7 +46,7 @@ struct predictor {
 
 /* A predictor for the node's state, with its post_transform and, for a classifier, the labels in
  * the attribute `labels_name`. */
-int predictor_create(const struct node *node, const char *labels_name, struct predictor **predictor,
+int predictor_create(const struct node *node, const char *labels_name, struct predictor **result,
                      struct error *error);
 
 /* Reads an attribute that counts targets. */

@@ -3,6 +3,8 @@
 #include "engine/ops/spatial/conv.h"
 #include "engine/ops/spatial/spatial.h"
 
+#define PHASE_LIMIT 256
+
 static bool tuned_layout(const struct node *conv, struct filter_layout *layout)
 {
     const struct value *weights = conv->inputs[1];
@@ -116,12 +118,24 @@ int conv_absorb_affine(struct node *node, struct error *error)
     return 0;
 }
 
+/* Planning a transposed convolution visits each phase of its strides. */
+static bool has_few_phases(const struct node *conv)
+{
+    size_t count;
+    const int64_t *strides = node_ints(conv, "strides", &count);
+    for (size_t i = 0; i < count; i++)
+        if (strides[i] > (count == 1 ? PHASE_LIMIT * PHASE_LIMIT : PHASE_LIMIT))
+            return false;
+    return true;
+}
+
 int conv_lower(struct node *node, struct error *error)
 {
     (void)error;
     struct filter_layout layout;
     struct value *weights = node->inputs[1];
-    if (!tuned_layout(node, &layout) || weights->shape.rank > 4)
+    if (!tuned_layout(node, &layout) || weights->shape.rank > 4 ||
+        (layout.transposed && !has_few_phases(node)))
         return 0;
     struct value *filters = weights;
     if (!is_depthwise(layout.inputs, layout.outputs)) {

@@ -88,7 +88,7 @@ struct pads {
     int64_t before[RINGSIDE_MAX_RANK], after[RINGSIDE_MAX_RANK];
 };
 
-/* `listed` can be NULL. */
+/* `listed` can be NULL. Leaves the other axes of `pads` alone. */
 static int read_pads(const struct tensor *amounts, const struct tensor *listed, int rank,
                      struct pads *pads, struct error *error)
 {
@@ -103,7 +103,6 @@ static int read_pads(const struct tensor *amounts, const struct tensor *listed, 
     if (amounts->count != 2 * count)
         return fail(error, -EINVAL, "pads has %zu entries, but %zu axes need %zu", amounts->count,
                     count, 2 * count);
-    *pads = (struct pads){0};
     for (size_t i = 0; i < 2 * count; i++) {
         int64_t amount = tensor_index(amounts, i);
         if (amount < -PAD_LIMIT || amount > PAD_LIMIT)
@@ -141,7 +140,7 @@ static int prepare_padding(struct op_prepare *prepare, const struct tensor *amou
     static const char *const modes[] = {"constant", "reflect", "edge", "wrap", NULL};
     struct pad_params *params = prepare->params;
     ringside_shape shape = prepare->inputs[0]->shape;
-    struct pads pads;
+    struct pads pads = {0};
     int status = node_choice(prepare->node, "mode", modes, &params->mode, prepare->error);
     if (status == 0)
         status = read_pads(amounts, listed, shape.rank, &pads, prepare->error);

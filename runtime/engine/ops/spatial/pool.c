@@ -107,6 +107,15 @@ static int plain_run(const struct op_call *call)
     return 0;
 }
 
+/* The kernels try every tap at every position, which a window of mostly padding would make slow. */
+static bool suits_kernels(const struct window *window)
+{
+    for (int i = 0; i < window->rank; i++)
+        if (axis_trim(window->axes[i]).taps > 2 * window->axes[i].input)
+            return false;
+    return window->rank <= 2;
+}
+
 static int pool_prepare(struct op_prepare *prepare)
 {
     const struct node *node = prepare->node;
@@ -128,7 +137,7 @@ static int pool_prepare(struct op_prepare *prepare)
         return status;
 
     params->planes = shape_product(&input->shape, 0, 2);
-    bool tuned = input->type == RINGSIDE_FLOAT32 && window->rank <= 2 && !has_indices &&
+    bool tuned = input->type == RINGSIDE_FLOAT32 && suits_kernels(window) && !has_indices &&
                  params->kind != POOL_LP;
     prepare->run = tuned ? tuned_run : plain_run;
     if (!tuned || params->kind != POOL_AVERAGE)
