@@ -5,9 +5,8 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 
 static const ringside_client_options impatient = {sizeof impatient, 200 * MILLISECOND};
 
@@ -240,30 +239,31 @@ TEST_EACH_IO(threads_share_a_client_and_keep_their_own_errors)
         join_thread(threads[i]);
 }
 
-static int connect_raw(void)
+static void allow_few_descriptors(void)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET};
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    CHECK_OK(connect(fd, (struct sockaddr *)&address, sizeof address));
-    return fd;
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
 }
 
-TEST_EACH_IO(a_peer_that_says_nothing_or_nonsense_disturbs_no_one)
+TEST_EACH_IO(a_runtime_out_of_descriptors_refuses_and_recovers)
 {
+    runtime.before_exec = allow_few_descriptors;
     SERVE(negate_model());
-    int silent = connect_raw();
-    uint64_t seed = 1;
-    for (size_t size = 0; size < 100000; size = 2 * size + 1) {
-        static uint8_t nonsense[100000];
-        for (size_t i = 0; i < size; i++)
-            nonsense[i] = (uint8_t)random_below(&seed, 256);
-        int fd = connect_raw();
-        CHECK_EQUAL(send(fd, nonsense, size, MSG_NOSIGNAL), size);
-        negate_round_trip(open_channel("negate", NULL), 1);
-        close(fd);
-    }
-    stop_runtime();
-    close(silent);
+    ringside_channel *first = open_channel("negate", NULL), *channel;
+    ringside_client *greedy[64] = {connect_client()};
+    int status;
+    while ((status = ringside_open(greedy[0], "negate", NULL, &channel)) == 0)
+        continue;
+    CHECK_EQUAL(status, -ENOSPC);
+    size_t count = 1;
+    while ((status = ringside_connect(SOCKET, NULL, &greedy[count])) == 0)
+        CHECK(++count < COUNT(greedy));
+    CHECK_EQUAL(status, -ENOSPC);
+    CHECK(load("layers", layers_model(1), NULL) < 0);
+    negate_round_trip(first, 1);
+    while (count > 0)
+        ringside_disconnect(greedy[--count]);
+    EVENTUALLY(try_open("negate", NULL) == 0 && try_connect(SOCKET, NULL) == 0);
+    EVENTUALLY(load("layers", layers(1)->model_path, NULL) == 1);
 }
 
 TEST(a_user_has_a_limit_on_clients)

@@ -15,7 +15,7 @@ system_arguments = [
   '-DCOMMAND_PATH="@0@"'.format(ringside_command.full_path()),
   '-DPUPPET_COMMAND_PATH="@0@"'.format(puppet_command.full_path()),
 ]
-system_dependencies = [ringside_dep, dependency('jansson'), liburing, threads]
+system_dependencies = [ringside_dep, dependency('jansson'), dependency('numa'), liburing, threads]
 
 system_support = static_library(
   'support',
@@ -38,6 +38,7 @@ system_groups = [
   'generations',
   'instances',
   'loading',
+  'protocol',
   'refusals',
   'saved_state',
   'scheduling',

@@ -2,6 +2,8 @@
 #include "support/support.h"
 
 #include <linux/capability.h>
+#include <numa.h>
+#include <numaif.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -118,6 +120,30 @@ TEST(workers_are_pinned_to_the_listed_cpus)
     CHECK_EQUAL(only_cpu_of(thread_serving("puppet", "1")), cpus[1]);
     create_stream("extra", WORDS(text("cpu=%d", cpus[1])));
     CHECK_EQUAL(only_cpu_of(thread_serving("puppet", "extra")), cpus[1]);
+}
+
+static int node_of(const void *address)
+{
+    int node;
+    CHECK_OK(get_mempolicy(&node, NULL, 0, (void *)address, MPOL_F_NODE | MPOL_F_ADDR));
+    return node;
+}
+
+TEST(rings_and_weights_lie_on_the_node_of_their_stream)
+{
+    if (numa_available() < 0)
+        skip("this host does not tell NUMA nodes");
+    cpu_set_t usable;
+    CHECK_OK(sched_getaffinity(0, sizeof usable, &usable));
+    int cpu = usable_cpu(CPU_COUNT(&usable) - 1);
+    SERVE(text("layers=%s", layers_model(1)), "--cpus", text("%d", cpu));
+    ringside_request *request;
+    const ringside_mapping *weights;
+    CHECK_OK(ringside_acquire(open_channel("layers", NULL), &request));
+    CHECK_OK(ringside_map_weights(client, "layers", &weights));
+    CHECK_EQUAL(node_of(ringside_input(request, 0)), numa_node_of_cpu(cpu));
+    CHECK_EQUAL(node_of(weights->blob), numa_node_of_cpu(cpu));
+    ringside_unmap_weights(weights);
 }
 
 TEST(cpus_come_from_the_affinity_mask)
