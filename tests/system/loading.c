@@ -200,7 +200,7 @@ TEST(temporary_threads_are_bounded_and_go_away)
     SERVE_PUPPET(NULL);
     int64_t threads = status_number(runtime.pid, "Threads");
     board->hold_folds = true;
-    char names[LOADS][8];
+    char names[LOADS][16];
     pthread_t loaders[LOADS];
     for (int i = 0; i < LOADS; i++) {
         snprintf(names[i], sizeof names[i], "p%d", i);
