@@ -176,18 +176,20 @@ static void spoil_last_row(const struct carried_input *window, char *data)
 static json_t *work_ahead(bool restart)
 {
     struct run_tensor inputs[MOST_TENSORS] = {0};
-    for (size_t i = 0; i < driver.carry.count; i++) {
-        const struct carried_input *item = &driver.carry.items[i];
-        inputs[item->input] = read_input(item->input);
-        if (item->is_window)
-            spoil_last_row(item, inputs[item->input].data);
+    size_t count = driver.program->input_count;
+    for (size_t i = 0; i < count; i++) {
+        const struct carried_input *item = carry_find_input(&driver.carry, i);
+        if (item)
+            inputs[i] = read_input(i);
+        if (item && item->is_window)
+            spoil_last_row(item, inputs[i].data);
     }
     size_t before = allocations;
     int status = native_backend.work_ahead(driver.executable, driver.instance,
                                            &(struct run){inputs, NULL, driver.ahead, &driver.error},
                                            restart);
     json_t *answer = describe_call(status, before);
-    for (size_t i = 0; i < driver.program->input_count; i++)
+    for (size_t i = 0; i < count; i++)
         free(inputs[i].data);
     return answer;
 }

@@ -24,6 +24,6 @@ struct plan_report {
 /* For a program that native_backend has compiled, and that is good only for destroying afterwards.
  * A dynamic one is run once on zeros, with one of `input_shapes` for each input; NULL takes 1 for
  * every dynamic dimension. */
-int native_describe_plan(struct program *program, const ringside_shape *input_shapes,
+int native_describe_plan(struct program *compiled, const ringside_shape *input_shapes,
                          struct plan_report *report, struct error *error);
 void plan_report_free(struct plan_report *report);

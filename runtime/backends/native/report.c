@@ -103,11 +103,11 @@ static char *storage_name(const struct schedule *schedule, uint32_t index)
     return length < 0 ? NULL : name;
 }
 
-int native_describe_plan(struct program *base, const ringside_shape *input_shapes,
+int native_describe_plan(struct program *compiled, const ringside_shape *input_shapes,
                          struct plan_report *report, struct error *error)
 {
-    struct native_program *program = (struct native_program *)base;
-    struct layout_entries entries;
+    struct native_program *program = (struct native_program *)compiled;
+    struct layout_entries entries = {0};
     int status = program->schedule.is_dynamic ? learn_sizes(program, input_shapes, error) : 0;
     if (status == 0)
         status = layout_describe(&program->layout, &entries, error);
@@ -120,7 +120,7 @@ int native_describe_plan(struct program *base, const ringside_shape *input_shape
         .count = entries.count,
         .step_count = program->schedule.time_count,
         .arena_bytes = entries.arena_bytes,
-        .ahead_bytes = base->ahead_bytes,
+        .ahead_bytes = compiled->ahead_bytes,
         .tick_share = program->tick_share,
     };
     status = report->names ? plan_peak_live_bytes(report->tensors, report->count, TENSOR_ALIGNMENT,

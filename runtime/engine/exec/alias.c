@@ -324,8 +324,9 @@ static int count_node(struct node *node, void *context, struct error *error)
     census->nodes++;
     census->tensors += node->output_count;
     for (size_t i = 0; i < node->input_count; i++) {
-        census->tensors += node->inputs[i] && !node->inputs[i]->producer;
-        census->copies += node_input_decides_shapes(node, i) && !node->inputs[i]->is_constant;
+        const struct value *input = node->inputs[i];
+        census->tensors += input && !input->producer;
+        census->copies += input && !input->is_constant && node_input_decides_shapes(node, i);
     }
     FOR_EACH_SUBGRAPH (subgraph, node) {
         census->blocks++;

@@ -101,7 +101,7 @@ struct machine {
 
 /* With the layout's current plan, and its memory faulted in on that NUMA node. */
 int machine_create(struct layout *layout, const struct machine_options *options, int node,
-                   struct machine **machine, struct error *error);
+                   struct machine **result, struct error *error);
 void machine_destroy(struct machine *machine);
 
 size_t frame_bytes(const struct schedule *schedule);

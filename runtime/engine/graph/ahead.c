@@ -118,7 +118,7 @@ static int pin_batch(struct node *node, void *context, struct error *error)
     if (node->graph->parent)
         return 0;
     const struct value *hidden = node_input(node, RECURRENT_FIRST_STATE);
-    if (node_is_recurrent(node) && value_is_static(hidden) && hidden->shape.rank == 3) {
+    if (node_is_recurrent(node) && hidden && value_is_static(hidden) && hidden->shape.rank == 3) {
         int axis = !recurrent_time_axis(node);
         pin_dimension(node, 0, axis, hidden->shape.dims[axis]);
     }
@@ -189,7 +189,7 @@ static struct value *insert_part(struct node *node, const struct timings *timing
 static int split_concatenated(struct node *node, void *timings, struct error *error)
 {
     const struct node *concat = summed_axis(node) < 0 ? NULL : node->inputs[0]->producer;
-    if (!node_is(concat, "Concat") || concat->input_count > MOST_CONCATENATED ||
+    if (!concat || !node_is(concat, "Concat") || concat->input_count > MOST_CONCATENATED ||
         !concat->is_static || timing_of(timings, node->inputs[0]) != AT_TICK)
         return 0;
     int64_t axis = node_int(concat, "axis", 0);

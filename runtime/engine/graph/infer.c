@@ -55,7 +55,7 @@ static bool can_prepare(struct node *node)
         if (node->inputs[i] && !value_is_static(node->inputs[i]))
             return false;
     for (size_t i = 0; i < node->input_count; i++)
-        if (node_input_decides_shapes(node, i) && !node->inputs[i]->data)
+        if (node->inputs[i] && !node->inputs[i]->data && node_input_decides_shapes(node, i))
             return false;
     return !(node->op->flags & OP_CONTROL);
 }
@@ -158,10 +158,11 @@ static bool depends_on_shapes_alone(struct node *node)
                            value_elements(input) > MOST_SHAPE_ELEMENTS))
             return false;
     }
-    for (size_t i = 0; sees_shapes && i < node->input_count; i++)
-        if (node_reads_input(node, i) && node->inputs[i]->is_constant &&
-            !value_read_fixed(node->inputs[i]))
+    for (size_t i = 0; sees_shapes && i < node->input_count; i++) {
+        struct value *input = node->inputs[i];
+        if (input && input->is_constant && node_reads_input(node, i) && !value_read_fixed(input))
             return false;
+    }
     return sees_shapes;
 }
 

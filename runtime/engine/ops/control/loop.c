@@ -1,181 +1,9 @@
 /* Loop and Scan. Both carry values from one iteration to the next, and stack others. */
+#include "engine/ops/control/loop.h"
+
 #include "engine/exec/machine.h"
-#include "engine/graph/infer.h"
-#include "engine/graph/rewrite.h"
-#include "engine/ops/control/control.h"
 
 #include <string.h>
-
-/* A body whose carried shapes change is inferred twice, which multiplies with nesting. */
-#define MOST_HOPEFUL_DEPTH 3
-
-/* A Loop's inputs, and its body's, begin with the iteration and the condition; its body's outputs
- * begin with the condition. */
-#define LOOP_INPUTS 2
-#define LOOP_OUTPUTS 1
-
-struct loop {
-    struct graph *body;
-    size_t carried;
-    size_t first_input;  /* of those carried, in the node and in the body */
-    size_t first_output; /* of those carried, in the body */
-};
-
-static struct loop describe(const struct node *node)
-{
-    struct graph *body = node_graph(node, "body");
-    if (node_is(node, "Scan"))
-        return (struct loop){body, node->input_count - (size_t)node_int(node, "num_scan_inputs", 0),
-                             0, 0};
-    size_t carried = node->input_count > LOOP_INPUTS ? node->input_count - LOOP_INPUTS : 0;
-    return (struct loop){body, carried, LOOP_INPUTS, LOOP_OUTPUTS};
-}
-
-/* Where a Scan's input or output has its axis, and which way it runs. */
-struct scan_axis {
-    int axis;
-    bool is_reversed;
-};
-
-static int64_t list_item(const struct node *node, const char *name, size_t index)
-{
-    size_t count;
-    const int64_t *items = node_ints(node, name, &count);
-    return index < count ? items[index] : 0;
-}
-
-/* Also gives the shape of one slice. */
-static int find_input_axis(const struct node *node, size_t index, const ringside_shape *whole,
-                           struct scan_axis *scan, ringside_shape *slice, struct error *error)
-{
-    scan->is_reversed = list_item(node, "scan_input_directions", index) != 0;
-    int status =
-        op_axis(list_item(node, "scan_input_axes", index), whole->rank, &scan->axis, error);
-    if (status < 0)
-        return status;
-    slice->rank = whole->rank - 1;
-    for (int i = 0; i < slice->rank; i++)
-        slice->dims[i] = whole->dims[i + (i >= scan->axis)];
-    return 0;
-}
-
-/* Also gives the shape of `length` slices. */
-static int find_output_axis(const struct node *node, size_t index, const ringside_shape *slice,
-                            int64_t length, struct scan_axis *scan, ringside_shape *whole,
-                            struct error *error)
-{
-    if (slice->rank == RINGSIDE_MAX_RANK)
-        return fail(error, -ENOTSUP, "an output would exceed rank %d", RINGSIDE_MAX_RANK);
-    bool is_scan = node_is(node, "Scan");
-    scan->is_reversed = is_scan && list_item(node, "scan_output_directions", index) != 0;
-    int status = op_axis(is_scan ? list_item(node, "scan_output_axes", index) : 0, slice->rank + 1,
-                         &scan->axis, error);
-    if (status < 0)
-        return status;
-    whole->rank = slice->rank + 1;
-    for (int i = 0; i < whole->rank; i++)
-        whole->dims[i] = i == scan->axis ? length : slice->dims[i - (i > scan->axis)];
-    return 0;
-}
-
-/* Infers the body with the carried values' first shapes, and says whether it keeps them. */
-static int try_body(const struct node *node, const struct loop *loop, bool is_hopeful, bool *holds,
-                    struct error *error)
-{
-    for (size_t i = loop->first_input; i < loop->first_input + loop->carried; i++) {
-        if (!node->inputs[i])
-            return fail(error, -EINVAL, "input %zu is missing", i);
-        loop->body->inputs[i]->type = node->inputs[i]->type;
-        loop->body->inputs[i]->shape = is_hopeful ? node->inputs[i]->shape : SHAPE_UNKNOWN;
-    }
-    int status = graph_infer(loop->body, error);
-    *holds = true;
-    for (size_t i = 0; i < loop->carried && status == 0; i++) {
-        const struct value *before = loop->body->inputs[loop->first_input + i];
-        const struct value *after = loop->body->result->inputs[loop->first_output + i];
-        if (before->type != after->type)
-            return fail(error, -EINVAL, "its body turns \"%s\" from %s into %s", before->name,
-                        ringside_type_name(before->type), ringside_type_name(after->type));
-        *holds &= shape_matches(&before->shape, &after->shape);
-        node->outputs[i]->type = before->type;
-        node->outputs[i]->shape = before->shape;
-    }
-    return status;
-}
-
-static int infer_body(struct node *node, const struct loop *loop, int64_t length,
-                      struct error *error)
-{
-    int depth = 0;
-    for (const struct graph *graph = node->graph; graph->parent; graph = graph->parent)
-        depth += !node_is(graph->owner, "If");
-    bool holds = false;
-    int status = depth < MOST_HOPEFUL_DEPTH ? try_body(node, loop, true, &holds, error) : 0;
-    if (status == 0 && !holds)
-        status = try_body(node, loop, false, &holds, error);
-    for (size_t i = loop->carried; i < node->output_count && status == 0; i++) {
-        const struct value *slice = loop->body->result->inputs[loop->first_output + i];
-        struct scan_axis scan;
-        node->outputs[i]->type = slice->type;
-        if (slice->shape.rank >= 0)
-            status = find_output_axis(node, i - loop->carried, &slice->shape, length, &scan,
-                                      &node->outputs[i]->shape, error);
-    }
-    return status;
-}
-
-static int check_body(const struct node *node, const struct loop *loop, size_t input_count,
-                      struct error *error)
-{
-    if (node->output_count < loop->carried)
-        return fail(error, -EINVAL, "it carries %zu values but has only %zu outputs", loop->carried,
-                    node->output_count);
-    struct graph *body;
-    return find_subgraph(node, "body", input_count, loop->first_output + node->output_count, &body,
-                         error);
-}
-
-static int loop_infer(struct node *node, struct error *error)
-{
-    struct loop loop = describe(node);
-    int status = check_body(node, &loop, LOOP_INPUTS + loop.carried, error);
-    if (status < 0)
-        return status;
-    for (size_t i = 0; i < LOOP_INPUTS; i++) {
-        struct value *input = loop.body->inputs[i];
-        input->type = i == 0 ? RINGSIDE_INT64 : RINGSIDE_BOOL;
-        input->shape = (ringside_shape){input->shape.rank == 1, {1}};
-    }
-    status = infer_body(node, &loop, RINGSIDE_DYNAMIC, error);
-    if (status == 0 && loop.body->result->inputs[0]->type != RINGSIDE_BOOL)
-        return fail(error, -EINVAL, "its body's first output, the condition, is not bool");
-    return status;
-}
-
-static int scan_infer(struct node *node, struct error *error)
-{
-    int64_t scanned = node_int(node, "num_scan_inputs", 0);
-    if (scanned < 1 || (uint64_t)scanned > node->input_count)
-        return fail(error, -EINVAL, "num_scan_inputs is %lld, with %zu inputs", (long long)scanned,
-                    node->input_count);
-    struct loop loop = describe(node);
-    int status = check_body(node, &loop, node->input_count, error);
-    int64_t length = RINGSIDE_DYNAMIC;
-    for (size_t i = loop.carried; i < node->input_count && status == 0; i++) {
-        const struct value *whole = node->inputs[i];
-        struct value *slice = loop.body->inputs[i];
-        struct scan_axis scan;
-        slice->type = whole->type;
-        slice->shape = SHAPE_UNKNOWN;
-        if (whole->shape.rank < 0)
-            continue;
-        status =
-            find_input_axis(node, i - loop.carried, &whole->shape, &scan, &slice->shape, error);
-        if (status == 0 && length < 0)
-            length = whole->shape.dims[scan.axis];
-    }
-    return status < 0 ? status : infer_body(node, &loop, length, error);
-}
 
 static int assign_all(const struct op_call *call, struct tensor *const *to,
                       const struct tensor *const *from, size_t count)
@@ -222,7 +50,7 @@ static int stack_nothing(const struct op_call *call, const struct loop *loop, si
         slice.dims[i] = slice.dims[i] < 0 ? 0 : slice.dims[i];
     struct scan_axis scan;
     ringside_shape whole;
-    int status = find_output_axis(call_step(call)->scheduled->node, index - loop->carried, &slice,
+    int status = scan_output_axis(call_step(call)->scheduled->node, index - loop->carried, &slice,
                                   0, &scan, &whole, call->error);
     return status < 0 ? status : resize(call, call->outputs[index], &whole);
 }
@@ -242,7 +70,7 @@ static int append_slice(const struct op_call *call, size_t index, const struct t
     ringside_shape whole;
     int64_t length =
         output->shape.rank > 0 && output->shape.dims[0] > 0 ? output->shape.dims[0] : 0;
-    int status = find_output_axis(call_step(call)->scheduled->node, 0, &slice->shape, length, &scan,
+    int status = scan_output_axis(call_step(call)->scheduled->node, 0, &slice->shape, length, &scan,
                                   &whole, call->error);
     if (status == 0 && position > 0 && !shape_equal(&whole, &output->shape))
         return refuse_other_slice(call, index, slice);
@@ -324,7 +152,7 @@ static int take_slices(const struct op_call *call, const struct loop *loop, cons
         struct scan_axis scan;
         ringside_shape slice;
         int status =
-            find_input_axis(node, i - loop->carried, &whole->shape, &scan, &slice, call->error);
+            scan_input_axis(node, i - loop->carried, &whole->shape, &scan, &slice, call->error);
         if (status == 0 && position < 0)
             status = resize(call, body->inputs[i], &slice);
         if (status < 0)
@@ -345,7 +173,7 @@ static int put_slice(const struct op_call *call, const struct loop *loop, size_t
     struct tensor *output = call->outputs[index];
     struct scan_axis scan;
     ringside_shape whole;
-    int status = find_output_axis(call_step(call)->scheduled->node, index - loop->carried,
+    int status = scan_output_axis(call_step(call)->scheduled->node, index - loop->carried,
                                   &slice->shape, length, &scan, &whole, call->error);
     if (status == 0 && position == 0)
         status = resize(call, output, &whole);
@@ -377,7 +205,7 @@ static int scan_run(const struct op_call *call)
 
 static int loop_prepare(struct op_prepare *prepare)
 {
-    *(struct loop *)prepare->params = describe(prepare->node);
+    *(struct loop *)prepare->params = loop_of(prepare->node);
     prepare->run = node_is(prepare->node, "Scan") ? scan_run : loop_run;
     return 0;
 }
