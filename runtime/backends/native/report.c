@@ -126,7 +126,7 @@ int native_describe_plan(struct program *compiled, const ringside_shape *input_s
     status = report->names ? plan_peak_live_bytes(report->tensors, report->count, TENSOR_ALIGNMENT,
                                                   &report->peak_live_bytes, error)
                            : fail_memory(error);
-    for (size_t i = 0; i < report->count && status == 0; i++) {
+    for (size_t i = 0; i < entries.count && status == 0; i++) {
         report->names[i] = storage_name(&program->schedule, entries.storages[i]);
         status = report->names[i] ? 0 : fail_memory(error);
     }

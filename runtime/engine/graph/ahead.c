@@ -123,7 +123,7 @@ static int pin_batch(struct node *node, void *context, struct error *error)
         pin_dimension(node, 0, axis, hidden->shape.dims[axis]);
     }
     const struct value *joined = node_is(node, "Concat") ? node->outputs[0] : NULL;
-    for (size_t i = 0; value_is_static(joined) && i < node->input_count; i++)
+    for (size_t i = 0; joined && value_is_static(joined) && i < node->input_count; i++)
         pin_dimension(node, i, 0, joined->shape.dims[0]);
     node_touch(node);
     return infer_inserted(node, error);
