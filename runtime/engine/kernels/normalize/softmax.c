@@ -53,10 +53,11 @@ VEC_INLINE vec scores_at(const float *row, size_t i, size_t length)
     return vec_load_first_or(row + i, vec_lanes(length - i), vec_splat(-INFINITY));
 }
 
-/* `rows` is 1 or VEC_WIDTH. */
-VEC_INLINE void softmax_long_rows(float *to, const float *from, int rows, size_t length,
+/* A block of rows, or a single one. */
+VEC_INLINE void softmax_long_rows(float *to, const float *from, bool is_block, size_t length,
                                   bool logarithm)
 {
+    const int rows = 1 + is_block * (VEC_WIDTH - 1);
     vec partial[VEC_WIDTH];
     float largest[VEC_WIDTH] = {0}, norms[VEC_WIDTH];
     UNROLLED
@@ -70,7 +71,7 @@ VEC_INLINE void softmax_long_rows(float *to, const float *from, int rows, size_t
     vec_store(largest, reduce_rows(partial, rows, true));
 
     vec totals[VEC_WIDTH];
-    for (int r = 0; r < rows && r < VEC_WIDTH; r++) {
+    for (int r = 0; r < rows; r++) {
         vec total = vec_zero();
         for (size_t i = 0; i < length; i += VEC_WIDTH) {
             vec shifted = scores_at(from + r * length, i, length) - largest[r];
@@ -102,9 +103,9 @@ static void along_rows(float *to, const float *from, size_t rows, size_t length,
         if (length < VEC_WIDTH && 2 * rows >= VEC_WIDTH) {
             softmax_short_rows(to + at, from + at, done, length, logarithm);
         } else if (takes_block(rows - first, length) && !logarithm) {
-            softmax_long_rows(to + at, from + at, VEC_WIDTH, length, false);
+            softmax_long_rows(to + at, from + at, true, length, false);
         } else {
-            softmax_long_rows(to + at, from + at, 1, length, logarithm);
+            softmax_long_rows(to + at, from + at, false, length, logarithm);
             done = 1;
         }
     }
