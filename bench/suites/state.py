@@ -13,7 +13,6 @@ MANY_KEYS = 500
 SPEEDUPS = {"lstm_step": 4, "lstm_window": 50}
 
 LOADS = [0.25, 0.5, 0.7, 0.8, 0.9, 1.0]  # as shares of the rate back to back
-SLOWDOWN_THAT_ENDS_THE_GAIN = 1.5
 
 
 def ticks(lab: Lab) -> Iterator[Row]:
@@ -36,21 +35,25 @@ def ticks(lab: Lab) -> Iterator[Row]:
 
 
 def tick_rates(lab: Lab) -> Iterator[Row]:
-    """The p50 as ticks come faster. The gain counts as ended once it is 1.5 times that at 1 kHz."""
+    """The p50 as ticks come faster.
+
+    The gain has ended once the time is nearer to that back to back than to that at 1 kHz.
+    """
     for name in SPEEDUPS:
         with lab.experiment():
             side = lab.ring(resident_case(lab.workload(name), 1))
-            most = 1e6 / side.latency(lab.pace(0.2)).percentile(50)
+            most = side.rate(lab.pace(0.2))
             rates = [load * most for load in LOADS]
-            turns = [partial(side.latency, lab.pace(0.06, 1 / rate)) for rate in [1 / TICK, *rates]]
-            idle, *loaded = (
-                Figure.percentile(each, 50) for each in lab.alternate(*turns, rounds=5)
-            )
+            intervals = [TICK, *(1 / rate for rate in rates), 0]
+            turns = [partial(side.latency, lab.pace(0.06, interval)) for interval in intervals]
+            results = lab.alternate(*turns, rounds=5)
+        idle, *loaded, busy = (Figure.percentile(each, 50) for each in results)
         holds_until, has_ended = 1 / TICK, False
         for rate, figure in zip(rates, loaded, strict=True):
-            has_ended |= figure.over(idle) > SLOWDOWN_THAT_ENDS_THE_GAIN
+            has_ended |= figure.over(idle) > (1 + busy.over(idle)) / 2
             holds_until = holds_until if has_ended else rate
             yield as_long(f"`{name}` at {number(rate / 1000)} kHz", figure, idle)
+        yield as_long(f"`{name}` back to back", busy, idle)
         yield judged(f"`{name}` keeps its gain up to", holds_until / 1000, " kHz")
 
 
