@@ -140,7 +140,7 @@ struct backend {
 
     /* Worker. Returns 0, RUN_PENDING, -EINVAL (the shapes do not fit together), -EDOM (it failed on
      * these values) or -EMSGSIZE (after setting the shape of at least one output that did not fit).
-     * The instance stays usable after an error. */
+     * Any other error is passed on to the client. The instance stays usable after an error. */
     int (*run)(const struct executable *executable, struct instance *instance,
                const struct run *run);
 

@@ -2,8 +2,6 @@
 
 #include "base/checked.h"
 
-#define WARM_SLICE_BYTES ((size_t)16 << 10)
-
 /* Past any core's own cache, reading on would only push out what came before. */
 #define MOST_WARMED_BYTES ((size_t)2 << 20)
 
@@ -49,13 +47,13 @@ void pending_run_reclaim(struct pending_run *run)
     *run = (struct pending_run){0};
 }
 
-bool lease_warm(const struct lease *lease, struct warming *warming)
+bool lease_warm(const struct lease *lease, struct warming *warming, size_t slice_bytes)
 {
     const struct program *program = lease->publication->program;
     if (warming->number != lease->publication->number)
         *warming = (struct warming){.number = lease->publication->number};
-    size_t slice_end = warming->bytes + WARM_SLICE_BYTES;
-    if (warming->constant == program->constant_count || slice_end > MOST_WARMED_BYTES)
+    size_t slice_end = warming->bytes + slice_bytes;
+    if (warming->constant >= program->constant_count || slice_end > MOST_WARMED_BYTES)
         return false;
     for (; warming->constant < program->constant_count; warming->constant++) {
         const struct constant *constant = &program->constants[warming->constant];

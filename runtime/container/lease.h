@@ -57,5 +57,5 @@ struct warming {
     size_t bytes;
 };
 
-/* Reads for about a microsecond. False if nothing was left. */
-bool lease_warm(const struct lease *lease, struct warming *warming);
+/* Reads the next slice, a multiple of 64 bytes. False if nothing was left. */
+bool lease_warm(const struct lease *lease, struct warming *warming, size_t slice_bytes);

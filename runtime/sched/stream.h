@@ -52,6 +52,7 @@ struct stream {
     struct channel_list pending; /* with runs on a device */
     struct channel *unrung;      /* answered since bells were last rung */
     struct channel *last_served;
+    struct warming rewarming;
     int64_t unrung_ns; /* how long the first of those has waited, by estimate */
     int64_t busy_ns;   /* run since hot channels were last aged, by estimate */
     int64_t next_aging;

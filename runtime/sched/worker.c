@@ -15,6 +15,10 @@
 #define ATTENTIVE_PASSES 32
 #define PASSES_PER_CLOCK 64
 
+/* About a microsecond's reading of new weights, and much less of ones that should be there. */
+#define WARM_SLICE_BYTES ((size_t)16 << 10)
+#define REWARM_SLICE_BYTES ((size_t)4 << 10)
+
 #define AGING_INTERVAL (250 * MILLISECOND)
 
 /* Nothing rings when another worker frees an instance, or for a doorbell that cannot be watched. */
@@ -165,8 +169,9 @@ static bool do_chore(struct stream *stream)
         stream->is_blocked = true;
         return false;
     }
-    bool worked = status == 0 && ((channel->is_hot && lease_warm(lease, &channel->warming)) ||
-                                  (channel->state && keyed_state_work(channel->state, lease)));
+    bool worked = status == 0 &&
+                  ((channel->is_hot && lease_warm(lease, &channel->warming, WARM_SLICE_BYTES)) ||
+                   (channel->state && keyed_state_work(channel->state, lease)));
     /* Channels take turns between keys, so that one's long sweep does not hold up the others. */
     if (!worked || (channel->state && !channel->state->progress.key))
         turns_remove_chore(stream, channel);
@@ -255,6 +260,14 @@ static void mind_lease(struct stream *stream)
     }
 }
 
+/* Through a silence, interrupts and an SMT sibling push the last model out of the cache. */
+static void keep_warm(struct stream *stream)
+{
+    if (stream->lease.instance &&
+        !lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
+        stream->rewarming = (struct warming){0};
+}
+
 struct idleness {
     uint64_t passes;
     int64_t since; /* 0 until the clock is first read */
@@ -271,6 +284,7 @@ static void idle(struct stream *stream, struct idleness *idleness)
         idleness->since = idleness->since ? idleness->since : now;
         is_over |= limit > 0 && now - idleness->since >= limit;
         age_if_due(stream, now);
+        keep_warm(stream);
     }
     if (is_over) {
         nap(stream);
