@@ -36,12 +36,11 @@ VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t ro
 {
     const int tallest = vectors == MAX_VECTORS ? 6 : 8;
     struct strip strip = strip_at(product, column);
-    for (; end - row >= (size_t)tallest; row += tallest)
+    /* Two rows have too few sums to hide an addition's latency, so eight are better as 4 + 4. */
+    for (; end - row >= (size_t)tallest && !(tallest == 6 && end - row == 8); row += tallest)
         multiply_tile(product, strip, tile_at(product, tallest, vectors, row, column), ragged);
-    if (end - row >= 4) {
+    for (; end - row >= 4; row += 4)
         multiply_tile(product, strip, tile_at(product, 4, vectors, row, column), ragged);
-        row += 4;
-    }
     if (end - row >= 2) {
         multiply_tile(product, strip, tile_at(product, 2, vectors, row, column), ragged);
         row += 2;

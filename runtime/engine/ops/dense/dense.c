@@ -11,8 +11,9 @@ enum { INPUT, PACKED, BIAS, ADDEND };
 #define SKIPPING_COLUMNS 48
 #define SKIPPING_BYTES ((size_t)32 << 10)
 
-/* Weights that a typical L2 cache cannot keep from one run to the next. */
-#define ALTERNATING_BYTES ((size_t)768 << 10)
+/* Weights of which a typical L2 cache loses some from one run to the next. That starts well below
+ * its size, since pages do not spread evenly over its sets. */
+#define ALTERNATING_BYTES ((size_t)256 << 10)
 
 /* What to expect of an input, by what made it. */
 enum zeros { ZEROS_FEW, ZEROS_HALF, ZEROS_MOST };
