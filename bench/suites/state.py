@@ -13,6 +13,7 @@ MANY_KEYS = 500
 SPEEDUPS = {"lstm_step": 4, "lstm_window": 50}
 
 LOADS = [0.25, 0.5, 0.7, 0.8, 0.9, 1.0]  # as shares of the rate back to back
+LEAST_GAIN = 1.1
 
 
 def ticks(lab: Lab) -> Iterator[Row]:
@@ -54,7 +55,10 @@ def tick_rates(lab: Lab) -> Iterator[Row]:
             holds_until = holds_until if has_ended else rate
             yield as_long(f"`{name}` at {number(rate / 1000)} kHz", figure, idle)
         yield as_long(f"`{name}` back to back", busy, idle)
-        yield judged(f"`{name}` keeps its gain up to", holds_until / 1000, " kHz")
+        if busy.over(idle) < LEAST_GAIN:
+            yield Row(f"`{name}` gains nothing from idle time here")
+        else:
+            yield judged(f"`{name}` keeps its gain up to", holds_until / 1000, " kHz")
 
 
 def tick_swaps(lab: Lab) -> Iterator[Row]:

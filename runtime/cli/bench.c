@@ -95,7 +95,7 @@ static int make_inputs(ringside_client *client, const struct arguments *argument
 static int bench(const struct arguments *arguments, struct error *error)
 {
     struct bench_plan plan;
-    ringside_client *client;
+    ringside_client *client = NULL;
     int status = read_plan(arguments, &plan, error);
     if (status == 0)
         status = connect_runtime(arguments, &client, error);
