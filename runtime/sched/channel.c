@@ -159,7 +159,7 @@ static int create_ring(struct channel *channel, enum segment_kind kind, int node
     pages_collapse(segment->base, segment->size);
     channel->header = segment->base;
     channel->request_lines = ring_lines_to_prefetch(channel->layout.request_bytes);
-    struct request_header *first = (void *)ring_slot(segment->base, &channel->layout, 0);
+    struct request_header *first = channel_request_at(channel, 0);
     channel->watched = channel->latest_only ? &channel->header->newest : &first->sequence;
     channel->awaited = channel->latest_only ? 0 : 1;
     return guard_watch(segment, &channel->guarded, error);

@@ -96,6 +96,11 @@ struct channel {
     bool is_closing;
 };
 
+static inline struct request_header *channel_request_at(const struct channel *channel, size_t slot)
+{
+    return (struct request_header *)ring_slot(channel->header, &channel->layout, slot);
+}
+
 /* A channel is made in steps, so that its sizes can be worked out and checked in between. Destroy
  * it after any failure. First: ports at the smallest shapes, and no room for dynamic outputs. */
 int channel_create(struct container *container, struct channel **channel, struct error *error);

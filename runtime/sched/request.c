@@ -1,18 +1,14 @@
 #include "sched/request.h"
 
+#include "sched/command.h"
+#include "sched/latest.h"
 #include "shm/clock.h"
 #include "shm/tensor.h"
 
-#include <ringside/client.h>
 #include <string.h>
 
 #define KNOWN_FLAGS (REQUEST_SHARES_CPU | REQUEST_COMMANDS)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-
-static struct request_header *request_at(const struct channel *channel, size_t index)
-{
-    return (struct request_header *)ring_slot(channel->header, &channel->layout, index);
-}
 
 static void take_in_order(struct channel *channel, struct flight *flight)
 {
@@ -24,49 +20,7 @@ static void move_to_next_slot(struct channel *channel)
 {
     if (++channel->next_slot == channel->layout.slot_count)
         channel->next_slot = 0;
-    channel->watched = &request_at(channel, channel->next_slot)->sequence;
-}
-
-/* Only numbers up to `newest` count: all of those are visible, so none is passed over. */
-static bool take_oldest(struct channel *channel, struct flight *flight)
-{
-    uint64_t newest = atomic_load_explicit(&channel->header->newest, memory_order_acquire);
-    struct request_header *oldest = NULL;
-    uint64_t least = SEQUENCE_TAKEN;
-    for (size_t i = 0; i < channel->layout.slot_count; i++) {
-        struct request_header *request = request_at(channel, i);
-        uint64_t sequence = atomic_load_explicit(&request->sequence, memory_order_relaxed);
-        if (sequence != 0 && sequence <= newest && sequence < least) {
-            least = sequence;
-            oldest = request;
-        }
-    }
-    if (!oldest)
-        channel->awaited = newest;
-    if (!oldest ||
-        !atomic_compare_exchange_strong(&oldest->sequence, &least, least | SEQUENCE_TAKEN))
-        return false;
-    flight->slot = (char *)oldest;
-    flight->sequence = least;
-    return true;
-}
-
-/* Whether a newer request has the same key, with no command between them. */
-static bool is_superseded(const struct channel *channel, const struct flight *flight)
-{
-    uint64_t same_key = SEQUENCE_TAKEN;
-    uint64_t command = SEQUENCE_TAKEN;
-    for (size_t i = 0; i < channel->layout.slot_count; i++) {
-        struct request_header *request = request_at(channel, i);
-        uint64_t sequence = atomic_load_explicit(&request->sequence, memory_order_acquire);
-        if (sequence <= flight->sequence)
-            continue;
-        if (atomic_load_explicit(&request->flags, memory_order_relaxed) & REQUEST_COMMANDS)
-            command = sequence < command ? sequence : command;
-        else if (atomic_load_explicit(&request->key, memory_order_relaxed) == flight->key)
-            same_key = sequence < same_key ? sequence : same_key;
-    }
-    return same_key < command;
+    channel->watched = &channel_request_at(channel, channel->next_slot)->sequence;
 }
 
 static void point_at_slot(const struct channel_side *side, char *slot, struct run_tensor *tensors)
@@ -120,43 +74,6 @@ static void write_output_shapes(const struct channel *channel, const struct flig
     }
 }
 
-static int transfer_record(struct keyed_state *state, struct lease *lease, uint32_t command,
-                           uint32_t key, char *record, struct error *error)
-{
-    switch (command) {
-    case REQUEST_READ_STATE:
-        return keyed_state_read(state, lease, key, record, error);
-    case REQUEST_WRITE_STATE:
-        return keyed_state_write(state, lease, key, record, error);
-    case REQUEST_CHECK_STATE:
-        return key_stage_record(&state->store, key, record, error);
-    default:
-        return fail(error, -EINVAL, "the request holds more than one command");
-    }
-}
-
-static int obey(struct channel *channel, struct lease *lease, struct flight *flight,
-                uint32_t command)
-{
-    const struct ring_layout *layout = &channel->layout;
-    bool all_keys = flight->key == RINGSIDE_ALL_KEYS && command == REQUEST_RESET_STATE;
-    if (!channel->state || (flight->key >= channel->keys && !all_keys))
-        return fail(&flight->error, -EINVAL, "there is no state with key %u", flight->key);
-    if (command == REQUEST_RESET_STATE) {
-        keyed_state_reset(channel->state, lease, flight->key);
-        return 0;
-    }
-    struct ring_records *batch = ring_records(channel->header, layout);
-    uint64_t count = atomic_load_explicit(&batch->count, memory_order_relaxed);
-    if (count > layout->record_capacity || count > channel->keys - flight->key)
-        return fail(&flight->error, -EINVAL, "the command is for more keys than there are");
-    int status = 0;
-    for (uint32_t i = 0; i < count && status == 0; i++)
-        status = transfer_record(channel->state, lease, command, flight->key + i,
-                                 batch->records + i * layout->record_bytes, &flight->error);
-    return status;
-}
-
 static int commit(struct channel *channel, struct flight *flight, int status)
 {
     if (status == 0 && channel->state)
@@ -191,11 +108,11 @@ static int start(struct channel *channel, struct lease *lease, struct flight *fl
         return fail(&flight->error, -EINVAL, "the request has unknown flags %#x",
                     flags & ~KNOWN_FLAGS);
     if (unlikely(flags & REQUEST_COMMANDS))
-        return obey(channel, lease, flight, flags & REQUEST_COMMANDS);
+        return command_obey(channel, lease, flight, flags & REQUEST_COMMANDS);
     if (unlikely(flight->key >= channel->keys))
         return fail(&flight->error, -EINVAL, "key %u is out of range; the channel has %u",
                     flight->key, channel->keys);
-    if (channel->latest_only && is_superseded(channel, flight))
+    if (channel->latest_only && latest_is_superseded(channel, flight))
         return -ECANCELED;
     return run_model(channel, lease, flight);
 }
@@ -283,7 +200,7 @@ enum serving channel_serve(struct channel *channel, struct lease *lease, int ref
     struct flight *flight = flight_at(channel, channel->flight_count);
     if (!channel->latest_only)
         take_in_order(channel, flight);
-    else if (!take_oldest(channel, flight))
+    else if (!latest_take_oldest(channel, flight))
         return VANISHED;
 
     uint32_t flags = read_header(channel, flight);
