@@ -1,6 +1,11 @@
 """Fixtures that every Python test can use."""
 
+import os
+
 import pytest
+
+# ONNX Runtime, our reference, otherwise reports its use over the network.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest.register_assert_rewrite("tests.support")
 

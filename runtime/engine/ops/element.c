@@ -13,6 +13,8 @@ static int64_t saturate(double value, int64_t low, int64_t high)
 
 void element_set(const struct tensor *tensor, size_t index, double value)
 {
+    if (!tensor)
+        return;
     void *data = tensor->data;
     switch (tensor->type) {
     case RINGSIDE_FLOAT32:

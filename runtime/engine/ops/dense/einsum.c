@@ -50,7 +50,7 @@ static int einsum_run(const struct op_call *call)
                 if (integers)
                     integer *= integer_at(call->inputs[i], cursor.offsets[i]);
                 else
-                    real *= real_at(call->inputs[i], cursor.offsets[i]);
+                    real *= element_get(call->inputs[i], cursor.offsets[i]);
             }
             real_sum += real;
             integer_sum += integer;
@@ -59,7 +59,7 @@ static int einsum_run(const struct op_call *call)
         if (integers)
             integer_set(result, at, integer_sum);
         else
-            real_set(result, at, real_sum);
+            element_set(result, at, real_sum);
     }
     return 0;
 }

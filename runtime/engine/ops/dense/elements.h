@@ -1,38 +1,14 @@
-/* Elements of any numeric type, for the paths that are not tuned. */
+/* Integers, scratch and broadcasting, for the paths that are not tuned. */
 #pragma once
 
-#include "base/half.h"
+#include "engine/ops/element.h"
 #include "engine/ops/op.h"
+
+#include <string.h>
 
 static inline bool holds_integers(const struct tensor *tensor)
 {
     return TYPE_BIT(tensor->type) & TYPES_INTEGER;
-}
-
-/* Of a floating-point tensor. */
-static inline double real_at(const struct tensor *tensor, size_t index)
-{
-    if (tensor->type == RINGSIDE_FLOAT64)
-        return ((const double *)tensor->data)[index];
-    if (tensor->type == RINGSIDE_FLOAT32)
-        return ((const float *)tensor->data)[index];
-    uint16_t bits = ((const uint16_t *)tensor->data)[index];
-    return tensor->type == RINGSIDE_FLOAT16 ? float16_to_float(bits) : bfloat16_to_float(bits);
-}
-
-/* Does nothing for an absent output. */
-static inline void real_set(struct tensor *tensor, size_t index, double value)
-{
-    if (!tensor)
-        return;
-    if (tensor->type == RINGSIDE_FLOAT64)
-        ((double *)tensor->data)[index] = value;
-    else if (tensor->type == RINGSIDE_FLOAT32)
-        ((float *)tensor->data)[index] = (float)value;
-    else if (tensor->type == RINGSIDE_FLOAT16)
-        ((uint16_t *)tensor->data)[index] = float16_from_float((float)value);
-    else
-        ((uint16_t *)tensor->data)[index] = bfloat16_from_float((float)value);
 }
 
 /* Of an integer tensor. Sums and products wrap, so their low bits do not depend on signedness. */

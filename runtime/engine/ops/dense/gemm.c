@@ -44,9 +44,9 @@ static void finish_element(const struct op_call *call, const struct tensor *c, s
         return;
     }
     double sum = y->type == RINGSIDE_FLOAT32
-                     ? real_at(y, at)
+                     ? element_get(y, at)
                      : product_element(call, &gemm->product, 0, 0, row, column);
-    real_set(y, at, gemm->alpha * sum + (c ? gemm->beta * real_at(c, c_at) : 0));
+    element_set(y, at, gemm->alpha * sum + (c ? gemm->beta * element_get(c, c_at) : 0));
 }
 
 static int gemm_run(const struct op_call *call)

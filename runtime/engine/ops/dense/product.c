@@ -69,8 +69,8 @@ double product_element(const struct op_call *call, const struct product *product
 {
     double sum = 0;
     for (size_t k = 0; k < product->depth; k++)
-        sum += real_at(call->inputs[0], a_first + a_index(product, row, k)) *
-               real_at(call->inputs[1], b_first + b_index(product, k, column));
+        sum += element_get(call->inputs[0], a_first + a_index(product, row, k)) *
+               element_get(call->inputs[1], b_first + b_index(product, k, column));
     return sum;
 }
 
@@ -99,7 +99,7 @@ void product_run(const struct op_call *call, const struct product *product, size
             if (holds_integers(c))
                 integer_set(c, at, integer_element(call, product, a_first, b_first, row, column));
             else
-                real_set(c, at, product_element(call, product, a_first, b_first, row, column));
+                element_set(c, at, product_element(call, product, a_first, b_first, row, column));
         }
     }
 }

@@ -23,19 +23,19 @@ static size_t first_largest(const struct line *line)
 {
     size_t best = line->first;
     for (size_t at = line->first; at < line->end; at += line->stride)
-        if (real_at(line->from, at) > real_at(line->from, best))
+        if (element_get(line->from, at) > element_get(line->from, best))
             best = at;
     return best;
 }
 
 static void softmax_line(const struct line *line, bool logarithm)
 {
-    double largest = real_at(line->from, first_largest(line)), total = 0;
+    double largest = element_get(line->from, first_largest(line)), total = 0;
     for (size_t at = line->first; at < line->end; at += line->stride)
-        total += exp(real_at(line->from, at) - largest);
+        total += exp(element_get(line->from, at) - largest);
     for (size_t at = line->first; at < line->end; at += line->stride) {
-        double shifted = real_at(line->from, at) - largest;
-        real_set(line->to, at, logarithm ? shifted - log(total) : exp(shifted) / total);
+        double shifted = element_get(line->from, at) - largest;
+        element_set(line->to, at, logarithm ? shifted - log(total) : exp(shifted) / total);
     }
 }
 
@@ -43,19 +43,19 @@ static void hardmax_line(const struct line *line)
 {
     size_t best = first_largest(line);
     for (size_t at = line->first; at < line->end; at += line->stride)
-        real_set(line->to, at, at == best);
+        element_set(line->to, at, at == best);
 }
 
 static void norm_line(const struct line *line, bool squares)
 {
     double total = 0;
     for (size_t at = line->first; at < line->end; at += line->stride) {
-        double x = real_at(line->from, at);
+        double x = element_get(line->from, at);
         total += squares ? x * x : fabs(x);
     }
     double norm = squares ? sqrt(total) : total;
     for (size_t at = line->first; at < line->end; at += line->stride)
-        real_set(line->to, at, norm == 0 ? 0 : real_at(line->from, at) / norm);
+        element_set(line->to, at, norm == 0 ? 0 : element_get(line->from, at) / norm);
 }
 
 static int lines_run(const struct op_call *call)

@@ -45,7 +45,7 @@ static double mask_at(const struct head *head, size_t query, size_t key)
     size_t at = head_offset(layout, head->batch, head->index, query) + key * layout->column;
     if (mask->type == RINGSIDE_BOOL)
         return ((const uint8_t *)mask->data)[at] ? 0 : -INFINITY;
-    return real_at(mask, at);
+    return element_get(mask, at);
 }
 
 static void probe(const struct head *head, enum attention_probe stage, size_t query, size_t key,
@@ -54,7 +54,7 @@ static void probe(const struct head *head, enum attention_probe stage, size_t qu
     const struct attention *attention = head->attention;
     size_t row = (head->batch * attention->heads + head->index) * attention->queries + query;
     if (stage == attention->probe)
-        real_set(head->operands->probe, row * attention->keys + key, score);
+        element_set(head->operands->probe, row * attention->keys + key, score);
 }
 
 static double wide_score(const struct head *head, size_t query, size_t key)
@@ -64,8 +64,8 @@ static double wide_score(const struct head *head, size_t query, size_t key)
     size_t k = head->keys_at + key * attention->k.row;
     double score = 0;
     for (size_t i = 0; i < attention->depth; i++)
-        score += real_at(head->operands->q, q + i) *
-                 real_at(head->operands->k, k + i * attention->k.column);
+        score += element_get(head->operands->q, q + i) *
+                 element_get(head->operands->k, k + i * attention->k.column);
     score *= attention->scale;
     probe(head, PROBE_PRODUCT, query, key, score);
     if (attention->softcap > 0)
@@ -98,8 +98,8 @@ static void attend_wide(const struct head *head, size_t query, double *weights)
         double sum = 0;
         for (size_t key = 0; key < attention->keys; key++)
             sum += weights[key] *
-                   real_at(head->operands->v, head->values_at + key * attention->v.row + i);
-        real_set(head->operands->y, y + i, sum);
+                   element_get(head->operands->v, head->values_at + key * attention->v.row + i);
+        element_set(head->operands->y, y + i, sum);
     }
 }
 

@@ -32,11 +32,11 @@ static int inference_run(const struct op_call *call)
     size_t channels = (size_t)plan->view.dims[1], span = (size_t)plan->view.dims[2];
     for (size_t first = 0; first < inputs[X]->count; first += span) {
         size_t channel = first / span % channels;
-        double mean = real_at(inputs[MEAN], channel), bias = real_at(inputs[BIAS], channel);
-        double factor = real_at(inputs[SCALE], channel) /
-                        sqrt(real_at(inputs[VARIANCE], channel) + plan->epsilon);
+        double mean = element_get(inputs[MEAN], channel), bias = element_get(inputs[BIAS], channel);
+        double factor = element_get(inputs[SCALE], channel) /
+                        sqrt(element_get(inputs[VARIANCE], channel) + plan->epsilon);
         for (size_t at = first; at < first + span; at++)
-            real_set(call->outputs[0], at, (real_at(inputs[X], at) - mean) * factor + bias);
+            element_set(call->outputs[0], at, (element_get(inputs[X], at) - mean) * factor + bias);
     }
     return 0;
 }
@@ -47,10 +47,11 @@ static int training_run(const struct op_call *call)
     double kept = norm->momentum;
     for (size_t channel = 0; channel < norm->plan.group_count; channel++) {
         struct group_moments batch = standardize_group(call, channel);
-        real_set(call->outputs[1], channel,
-                 kept * real_at(call->inputs[MEAN], channel) + (1 - kept) * batch.mean);
-        real_set(call->outputs[2], channel,
-                 kept * real_at(call->inputs[VARIANCE], channel) + (1 - kept) * batch.variance);
+        element_set(call->outputs[1], channel,
+                    kept * element_get(call->inputs[MEAN], channel) + (1 - kept) * batch.mean);
+        element_set(call->outputs[2], channel,
+                    kept * element_get(call->inputs[VARIANCE], channel) +
+                        (1 - kept) * batch.variance);
     }
     return 0;
 }

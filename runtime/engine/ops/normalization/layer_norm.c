@@ -11,8 +11,8 @@ static int layer_statistics_run(const struct op_call *call)
     const struct standardize *plan = call->params;
     for (size_t group = 0; group < plan->group_count; group++) {
         struct group_moments moments = standardize_group(call, group);
-        real_set(call->outputs[1], group, moments.mean);
-        real_set(call->outputs[2], group, 1 / sqrt(moments.variance + plan->epsilon));
+        element_set(call->outputs[1], group, moments.mean);
+        element_set(call->outputs[2], group, 1 / sqrt(moments.variance + plan->epsilon));
     }
     return 0;
 }

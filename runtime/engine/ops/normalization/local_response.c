@@ -21,12 +21,12 @@ static int local_response_run(const struct op_call *call)
         for (size_t i = 0; i < norm->span; i++) {
             double energy = 0;
             for (size_t other = first; other <= last; other++) {
-                double value = real_at(x, other * norm->span + i);
+                double value = element_get(x, other * norm->span + i);
                 energy += value * value;
             }
             size_t at = plane * norm->span + i;
-            real_set(call->outputs[0], at,
-                     real_at(x, at) / pow(norm->bias + norm->factor * energy, norm->beta));
+            element_set(call->outputs[0], at,
+                        element_get(x, at) / pow(norm->bias + norm->factor * energy, norm->beta));
         }
     }
     return 0;

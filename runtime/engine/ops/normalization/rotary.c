@@ -19,14 +19,14 @@ static void rotate_head(const struct op_call *call, size_t first, size_t angles)
     for (size_t i = 0; i < rotary->pairs; i++) {
         size_t one = first + (rotary->interleaved ? 2 * i : i);
         size_t other = one + (rotary->interleaved ? 1 : rotary->pairs);
-        double cosine = real_at(call->inputs[COSINES], angles + i);
-        double sine = real_at(call->inputs[SINES], angles + i);
-        double real = real_at(x, one), imaginary = real_at(x, other);
-        real_set(y, one, cosine * real - sine * imaginary);
-        real_set(y, other, sine * real + cosine * imaginary);
+        double cosine = element_get(call->inputs[COSINES], angles + i);
+        double sine = element_get(call->inputs[SINES], angles + i);
+        double real = element_get(x, one), imaginary = element_get(x, other);
+        element_set(y, one, cosine * real - sine * imaginary);
+        element_set(y, other, sine * real + cosine * imaginary);
     }
     for (size_t i = 2 * rotary->pairs; i < (size_t)rotary->x.depth; i++)
-        real_set(y, first + i, real_at(x, first + i));
+        element_set(y, first + i, element_get(x, first + i));
 }
 
 static int rotary_run(const struct op_call *call)

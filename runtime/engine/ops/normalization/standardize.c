@@ -14,22 +14,22 @@ struct group_moments standardize_group(const struct op_call *call, size_t group)
     size_t first = strided_offset(&plan->groups, plan->group_strides, group);
     double total = 0, squares = 0, count = (double)plan->member_count;
     for (size_t i = 0; plan->centers && i < plan->member_count; i++)
-        total += real_at(x, member_at(plan, first, i));
+        total += element_get(x, member_at(plan, first, i));
     double mean = total / count;
     for (size_t i = 0; i < plan->member_count; i++) {
-        double distance = real_at(x, member_at(plan, first, i)) - mean;
+        double distance = element_get(x, member_at(plan, first, i)) - mean;
         squares += distance * distance;
     }
 
     double deviation = sqrt(squares / count + plan->epsilon) + plan->outer_epsilon;
     for (size_t i = 0; i < plan->member_count; i++) {
         size_t at = member_at(plan, first, i);
-        double y = (real_at(x, at) - mean) / deviation;
+        double y = (element_get(x, at) - mean) / deviation;
         if (plan->has_scale)
-            y *= real_at(call->inputs[1], strided_offset(&plan->view, plan->scale_strides, at));
+            y *= element_get(call->inputs[1], strided_offset(&plan->view, plan->scale_strides, at));
         if (plan->has_bias)
-            y += real_at(call->inputs[2], strided_offset(&plan->view, plan->bias_strides, at));
-        real_set(call->outputs[0], at, y);
+            y += element_get(call->inputs[2], strided_offset(&plan->view, plan->bias_strides, at));
+        element_set(call->outputs[0], at, y);
     }
     return (struct group_moments){mean, squares / count};
 }

@@ -59,7 +59,7 @@ static double candidate_of(const struct walk *walk, double x)
 
 static double real_or_zero(const struct tensor *tensor, size_t index)
 {
-    return tensor ? real_at(tensor, index) : 0;
+    return tensor ? element_get(tensor, index) : 0;
 }
 
 static void multiply_input(const struct walk *walk, size_t first)
@@ -70,7 +70,8 @@ static void multiply_input(const struct walk *walk, size_t first)
         double sum = real_or_zero(inputs[RECURRENT_B], 2 * walk->direction * width + i);
         size_t row = (walk->direction * width + i) * features;
         for (size_t k = 0; k < features; k++)
-            sum += real_at(inputs[RECURRENT_X], first + k) * real_at(inputs[RECURRENT_W], row + k);
+            sum += element_get(inputs[RECURRENT_X], first + k) *
+                   element_get(inputs[RECURRENT_W], row + k);
         walk->from_input[i] = sum;
     }
 }
@@ -83,7 +84,7 @@ static void multiply_state(const struct walk *walk, const double *state, size_t 
         double sum = real_or_zero(inputs[RECURRENT_B], (2 * walk->direction + 1) * width + i);
         size_t row = (walk->direction * width + i) * units;
         for (size_t k = 0; k < units; k++)
-            sum += state[k] * real_at(inputs[RECURRENT_R], row + k);
+            sum += state[k] * element_get(inputs[RECURRENT_R], row + k);
         walk->from_state[i] = sum;
     }
 }
@@ -98,7 +99,7 @@ static double lstm_gate(const struct walk *walk, size_t gate, size_t unit)
 {
     const struct tensor *peepholes = walk->call->inputs[RECURRENT_PEEPHOLES];
     size_t at = (3 * walk->direction + gate) * walk->sequence->units + unit;
-    double seen = peepholes ? real_at(peepholes, at) * walk->memory[unit] : 0;
+    double seen = peepholes ? element_get(peepholes, at) * walk->memory[unit] : 0;
     return gate_of(walk, gate_sum(walk, gate, unit) + seen);
 }
 
@@ -154,11 +155,12 @@ static void walk_entry(const struct walk *walk, size_t entry, size_t length)
             take_step(walk, input_at(sequence, step, entry));
         size_t at = output_at(sequence, step, walk->direction, entry);
         for (size_t unit = 0; unit < sequence->units; unit++)
-            real_set(call->outputs[RECURRENT_Y], at + unit, step < length ? walk->hidden[unit] : 0);
+            element_set(call->outputs[RECURRENT_Y], at + unit,
+                        step < length ? walk->hidden[unit] : 0);
     }
     for (size_t unit = 0; unit < sequence->units; unit++) {
-        real_set(call->outputs[RECURRENT_Y_H], state + unit, length ? walk->hidden[unit] : 0);
-        real_set(memory_output(call), state + unit, length ? walk->memory[unit] : 0);
+        element_set(call->outputs[RECURRENT_Y_H], state + unit, length ? walk->hidden[unit] : 0);
+        element_set(memory_output(call), state + unit, length ? walk->memory[unit] : 0);
     }
 }
 
