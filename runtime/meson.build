@@ -34,3 +34,4 @@ runtime_dep = declare_dependency(
 )
 
 subdir('cli')
+subdir('deploy')

@@ -97,6 +97,11 @@ long long member_number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+double member_real(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
 bool member_is_true(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
@@ -157,18 +162,19 @@ static void print_row(const struct table *table, char *const *cells, const int *
 {
     /* Blanks wait for the next text, so that no line ends with them. */
     int blanks = 0;
-    fputs(table->indent ? table->indent : "", stdout);
+    FILE *out = table->out ? table->out : stdout;
+    fputs(table->indent ? table->indent : "", out);
     for (size_t column = 0; column < table->columns; column++) {
         int spare = widths[column] - text_width(cells[column]);
         int before = table->right_aligned >> column & 1 ? spare : 0;
         blanks += before;
         if (*cells[column]) {
-            printf("%*s%s", blanks, "", cells[column]);
+            fprintf(out, "%*s%s", blanks, "", cells[column]);
             blanks = 0;
         }
         blanks += spare - before + 2;
     }
-    putchar('\n');
+    fputc('\n', out);
 }
 
 int table_print(struct table *table, struct error *error)

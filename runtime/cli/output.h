@@ -4,6 +4,7 @@
 #include "cli/command.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
 /* One line on standard output. */
 PRINTF_LIKE(1) void print_line(const char *format, ...);
@@ -25,6 +26,7 @@ int print_outcome(const struct arguments *arguments, const char *kind, const cha
 /* A report's members, for printing; "", 0 or false for one that is missing or null. */
 const char *member_text(const json_t *object, const char *key);
 long long member_number(const json_t *object, const char *key);
+double member_real(const json_t *object, const char *key);
 bool member_is_true(const json_t *object, const char *key);
 
 struct short_text {
@@ -39,6 +41,7 @@ struct table {
     size_t columns;
     uint32_t right_aligned; /* a bit for each column */
     const char *indent;     /* or NULL */
+    FILE *out;              /* NULL: standard output */
     char **cells;
     size_t count;
     size_t capacity;

@@ -84,9 +84,9 @@ static int refuse_unused_model_flags(const struct arguments *arguments, struct e
     return 0;
 }
 
-static int gather_settings(const struct arguments *arguments, struct settings *settings,
-                           struct error *error)
+static int gather_settings(const void *context, struct settings *settings, struct error *error)
 {
+    const struct arguments *arguments = context;
     const char *config = flag_value(arguments, "config");
     int status = config ? config_read(config, settings, error) : 0;
     if (status == 0)
@@ -108,7 +108,8 @@ static int serve(const struct arguments *arguments, struct error *error)
     if (status == 0)
         status = isa_check(error);
     if (status == 0)
-        status = service_run(&settings, error);
+        status =
+            service_run(&settings, (struct settings_reader){gather_settings, arguments}, error);
     settings_free(&settings);
     return status;
 }
@@ -119,7 +120,7 @@ const struct command serve_command = {
     .summary = "start the runtime, and serve models until SIGTERM",
     .details = "A model's name defaults to its file's stem. Options win over the configuration.\n"
                "Model options apply to the files named here, or, if there are none, to every\n"
-               "model of the configuration.",
+               "model of the configuration. SIGHUP reads the configuration and the files again.",
     .most_operands = ANY_NUMBER,
     .flags = {serve_flags, runtime_option_specs, check_option_specs, model_option_specs},
     .has_no_report = true,

@@ -15,6 +15,9 @@ runtime_sources += files(
   'process.c',
   'query.c',
   'registry.c',
+  'reload.c',
+  'reload_models.c',
+  'reload_streams.c',
   'report_calls.c',
   'restore.c',
   'saved.c',
@@ -26,6 +29,7 @@ runtime_sources += files(
   'store.c',
   'stream_calls.c',
   'streams.c',
+  'supervisor.c',
   'task.c',
   'weight_calls.c',
 )

@@ -58,6 +58,7 @@ int process_prepare(const struct settings *settings, struct error *error)
     sigemptyset(&handled);
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGHUP);
     sigprocmask(SIG_BLOCK, &handled, NULL);
     int fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0) {

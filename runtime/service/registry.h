@@ -16,6 +16,7 @@ struct model {
     struct container *container; /* if it is ready */
     char *failure;               /* if it has failed; NULL if memory ran out too */
     const char *origin;          /* at start: whether the file or the saved state won, and why */
+    struct digest file_digest;   /* of the file named at start; empty if it was refused */
     uint64_t overflows_planned_for;
     TAILQ_HEAD(, task) tasks;
     TAILQ_ENTRY(model) link;

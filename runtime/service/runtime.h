@@ -6,8 +6,10 @@
 #include "container/container.h"
 #include "sched/stream.h"
 #include "service/listener.h"
+#include "service/reload.h"
 #include "service/settings.h"
 #include "service/store.h"
+#include "service/supervisor.h"
 
 /* A stream with what the control thread knows about it. Its index is its place in the table. */
 struct stream_entry {
@@ -33,6 +35,8 @@ struct service {
     struct listener listener;
     struct io_watch signals;
     struct io_watch guard_alarm;
+    struct supervisor supervisor;
+    struct reloader reloader;
 
     struct stream_entry streams[MOST_STREAMS];
     size_t stream_count;

@@ -11,6 +11,7 @@
 #include "shm/bell.h"
 #include "shm/clock.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -42,6 +43,10 @@ static void on_signal(struct io_watch *watch)
     struct service *service = OWNER_OF(watch, struct service, signals);
     struct signalfd_siginfo signal;
     while (read(watch->fd, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGHUP) {
+            service->reloader.is_wanted = true;
+            continue;
+        }
         log_info(service->is_stopping ? "stopping at once" : "stopping");
         if (service->is_stopping)
             service->drain_deadline = earlier(service->drain_deadline, clock_now());
@@ -109,6 +114,21 @@ static int64_t mind_draining(struct service *service, int64_t now)
     return now + DRAIN_CHECK_INTERVAL;
 }
 
+static int64_t mind_reloads_and_supervisor(struct service *service, int64_t now)
+{
+    struct reloader *reloader = &service->reloader;
+    enum supervised_state state = service->is_stopping       ? SUPERVISED_STOPPING
+                                  : service->models_starting ? SUPERVISED_STARTING
+                                  : reloader->is_running     ? SUPERVISED_RELOADING
+                                                             : SUPERVISED_READY;
+    int64_t wake = supervisor_mind(&service->supervisor, state, now);
+    if (state != SUPERVISED_READY || !reloader->is_wanted)
+        return wake;
+    reload_start(service);
+    return supervisor_mind(&service->supervisor,
+                           reloader->is_running ? SUPERVISED_RELOADING : state, now);
+}
+
 static void serve(struct service *service)
 {
     for (;;) {
@@ -116,10 +136,11 @@ static void serve(struct service *service)
         if (service->start_status < 0)
             begin_stopping(service);
         int64_t now = clock_now();
+        int64_t wake = mind_reloads_and_supervisor(service, now);
         if (service->is_stopping &&
             (has_drained(service) || now - LAST_RUN_TIME > service->drain_deadline))
             return;
-        int64_t wake = earlier(mind_sweeps(service, now), mind_plans(service, now));
+        wake = earlier(wake, earlier(mind_sweeps(service, now), mind_plans(service, now)));
         mailbox_sleep(&service->completions, earlier(wake, mind_draining(service, now)));
     }
 }
@@ -222,7 +243,7 @@ static int run_with_loop(struct service *service, struct error *error)
     return status;
 }
 
-int service_run(const struct settings *settings, struct error *error)
+int service_run(const struct settings *settings, struct settings_reader reader, struct error *error)
 {
     int signals = process_prepare(settings, error);
     if (signals < 0)
@@ -236,6 +257,8 @@ int service_run(const struct settings *settings, struct error *error)
     reclaimer_init(&service->reclaimer);
     TAILQ_INIT(&service->models);
     service->settings = settings;
+    service->reloader.reader = reader;
+    supervisor_open(&service->supervisor);
     service->completions.loop = &service->loop;
     service->signals = (struct io_watch){signals, POLLIN, .on_ready = on_signal};
     service->sweep.run = run_sweep;
@@ -244,6 +267,8 @@ int service_run(const struct settings *settings, struct error *error)
     status = status < 0 ? fail_system(error, status, "cannot set up the control loop")
                         : run_with_loop(service, error);
     io_close(&service->loop);
+    supervisor_close(&service->supervisor);
+    json_decref(service->reloader.applied);
     close(signals);
     free(service);
     return status;

@@ -3,6 +3,13 @@
 
 #include "service/settings.h"
 
+/* How SIGHUP gets the settings anew: into initialised ones, on a thread of the I/O pool. */
+struct settings_reader {
+    int (*read)(const void *context, struct settings *settings, struct error *error);
+    const void *context;
+};
+
 /* Serves until SIGTERM or SIGINT, then drains. Fails if it cannot start, which includes a model
  * named in the settings that cannot be loaded. */
-int service_run(const struct settings *settings, struct error *error);
+int service_run(const struct settings *settings, struct settings_reader reader,
+                struct error *error);

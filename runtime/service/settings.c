@@ -247,6 +247,35 @@ int settings_set(struct settings *settings, const char *key, const char *value, 
     return status < 0 ? fail_within(error, status, "%s", runtime_option_specs[index].key) : 0;
 }
 
+static bool same_path(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool settings_agree(const struct settings *a, const struct settings *b, size_t key)
+{
+    const bool agreements[] = {
+        [KEY_SOCKET] = same_path(a->socket, b->socket),
+        [KEY_SOCKET_MODE] = a->socket_mode == b->socket_mode,
+        [KEY_SOCKET_GROUP] = a->socket_group == b->socket_group,
+        [KEY_ADMIN_GROUP] = a->admin_group == b->admin_group,
+        [KEY_CPUS] = CPU_EQUAL(&a->cpus, &b->cpus),
+        [KEY_WAIT] = a->wait == b->wait,
+        [KEY_POLL_TIME] = a->poll_time_ns == b->poll_time_ns,
+        [KEY_SHM] = a->memfd == b->memfd,
+        [KEY_MLOCK] = a->mlock == b->mlock,
+        [KEY_STATS] = a->stats == b->stats,
+        [KEY_STATE_DIR] = same_path(a->state_dir, b->state_dir),
+        [KEY_DRAIN_TIMEOUT] = a->drain_timeout_ns == b->drain_timeout_ns,
+        [KEY_REPLAN_INTERVAL] = a->replan_interval_ns == b->replan_interval_ns,
+        [KEY_MAX_USER_CLIENTS] = a->max_user_clients == b->max_user_clients,
+        [KEY_MAX_USER_CHANNELS] = a->max_user_channels == b->max_user_channels,
+        [KEY_MAX_USER_MEMORY] = a->max_user_memory == b->max_user_memory,
+    };
+    _Static_assert(COUNT_OF(agreements) == COUNT_OF(runtime_option_specs) - 1, "each key has one");
+    return agreements[key];
+}
+
 void stream_settings_init(struct stream_settings *stream)
 {
     *stream = (struct stream_settings){.device = DEVICE_CPU, .cpu = ANY_CPU};
@@ -332,14 +361,21 @@ int check_stream_name(const char *name, struct error *error)
     return check_name("stream", name, error);
 }
 
+struct stream_settings *settings_find_stream(const struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->stream_count; i++)
+        if (strcmp(settings->streams[i].name, name) == 0)
+            return &settings->streams[i];
+    return NULL;
+}
+
 int settings_add_stream(struct settings *settings, const char *name,
                         struct stream_settings **stream, struct error *error)
 {
     if (check_stream_name(name, error) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < settings->stream_count; i++)
-        if (strcmp(settings->streams[i].name, name) == 0)
-            return fail(error, -EEXIST, "two streams are named \"%s\"; rename one", name);
+    if (settings_find_stream(settings, name))
+        return fail(error, -EEXIST, "two streams are named \"%s\"; rename one", name);
     struct stream_settings *streams =
         reallocarray(settings->streams, settings->stream_count + 1, sizeof *streams);
     if (!streams)

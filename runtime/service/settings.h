@@ -66,11 +66,15 @@ void settings_free(struct settings *settings);
 int settings_set(struct settings *settings, const char *key, const char *value,
                  struct error *error);
 
+/* Whether both have the same value for runtime_option_specs[key]. */
+bool settings_agree(const struct settings *a, const struct settings *b, size_t key);
+
 /* Each appends one with defaults, which moves with the next. They refuse a bad or taken name. */
 int settings_add_stream(struct settings *settings, const char *name,
                         struct stream_settings **stream, struct error *error);
 int settings_add_model(struct settings *settings, const char *name, struct model_settings **model,
                        struct error *error);
+struct stream_settings *settings_find_stream(const struct settings *settings, const char *name);
 struct model_settings *settings_find_model(const struct settings *settings, const char *name);
 
 /* Keys: file, check, and the model options. */

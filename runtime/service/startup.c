@@ -99,6 +99,8 @@ static int serve_file_if_new(struct starting *starting, bool *is_new, struct err
     model_files_free(&files);
     if (status == 0 && *is_new)
         status = commit(starting, generation, "active", error);
+    if (status == 0)
+        change->model->file_digest = generation->digest;
     generation_release(generation);
     if (status < 0)
         saved_model_abandon(saved);

@@ -19,6 +19,7 @@ def folder(tmp_path, monkeypatch):
     # pytest's folders can be too long for a socket's address.
     with tempfile.TemporaryDirectory() as sockets:
         monkeypatch.setenv("RINGSIDE_SOCKET", f"{sockets}/ringside.sock")
+        monkeypatch.delenv("NOTIFY_SOCKET", raising=False)
         yield tmp_path
 
 
@@ -27,8 +28,8 @@ def serve(folder):
     """Starts a runtime with these arguments, which must later stop cleanly."""
     started = []
 
-    def start(*arguments, wait=True):
-        started.append(Runtime(folder / f"serve_{len(started)}.log", *arguments))
+    def start(*arguments, wait=True, **keywords):
+        started.append(Runtime(folder / f"serve_{len(started)}.log", *arguments, **keywords))
         if wait:
             started[-1].wait_until_ready()
         return started[-1]

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import time
 
 import numpy as np
 import onnx
+import pytest
 
 from tests.support import RINGSIDE, graph_model, node, random_array, ringside
 
@@ -36,6 +39,29 @@ def report(*arguments, **keywords):
 
 def assert_mentions(message, *parts):
     assert all(str(part) in message for part in parts), message
+
+
+def help_texts(*path):
+    """Each command that runs, with its help."""
+    text = ringside(*path, "--help")
+    assert text.startswith(" ".join(["Usage: ringside", *path]))
+    if "\nCommands:\n" not in text:
+        yield path, text
+    for name in re.findall(r"^  (\w+)  ", text.partition("\nCommands:\n")[2], re.MULTILINE):
+        yield from help_texts(*path, name)
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def eventually(condition):
+    """The first result of `condition` that is true."""
+    limit = time.monotonic() + HANG_LIMIT_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < limit
+        time.sleep(0.01)
+    return result
 
 
 def by_name(entries):
@@ -74,10 +100,10 @@ def assert_serves(name, values, generation):
 class Runtime:
     """`ringside serve`, ready at $RINGSIDE_SOCKET."""
 
-    def __init__(self, log_path, *arguments):
+    def __init__(self, log_path, *arguments, command=RINGSIDE):
         self.log_path = log_path
         with log_path.open("w") as log:
-            self.process = subprocess.Popen([RINGSIDE, "serve", *map(str, arguments)], stderr=log)
+            self.process = subprocess.Popen([command, "serve", *map(str, arguments)], stderr=log)
 
     def wait_until_ready(self):
         limit = time.monotonic() + HANG_LIMIT_SECONDS

@@ -5,23 +5,13 @@ import subprocess
 
 import pytest
 
-from tests.cli.support import assert_mentions, assert_policy_output, failure, weights
+from tests.cli.support import assert_mentions, assert_policy_output, failure, help_texts, weights
 from tests.support import RINGSIDE, ROOT, ringside
-
-
-def commands(*path):
-    """Each command that runs, with its help."""
-    text = ringside(*path, "--help")
-    assert text.startswith(" ".join(["Usage: ringside", *path]))
-    if "\nCommands:\n" not in text:
-        yield path, text
-    for name in re.findall(r"^  (\w+)  ", text.partition("\nCommands:\n")[2], re.MULTILINE):
-        yield from commands(*path, name)
 
 
 def test_the_manual_has_every_command_and_option():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    helps = dict(commands())
+    helps = dict(help_texts())
     assert {("serve",), ("weights", "rollback"), ("streams", "wait")} <= helps.keys()
     for path, text in helps.items():
         assert f"ringside {' '.join(path)}" in manual
@@ -68,6 +58,8 @@ def test_version():
         ("weights swap policy --generation 0", "--generation"),
         ("weights fold policy --partial", "unknown option --partial"),
         ("streams create fast --fifo 100", "--fifo"),
+        ("top --interval 0", "at least 10ms"),
+        ("metrics --json --output a.prom", "--output"),
         ("doctor --cpus all", '"all"'),
     ],
 )
