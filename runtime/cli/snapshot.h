@@ -14,4 +14,4 @@ struct snapshot {
 };
 
 /* The result is for free(). */
-int snapshot_take(ringside_client *client, struct snapshot **snapshot, struct error *error);
+int snapshot_take(ringside_client *client, struct snapshot **result, struct error *error);
