@@ -1,6 +1,6 @@
 """Adds up the results that ./dev left in the given folders, one folder a run.
 
-Each Criterion and pytest case counts once, and so does each plain test program. A step that failed
+Each TAP and pytest case counts once, and so does each plain test program. A step that failed
 without a failing test to show for it, such as a build or a linter, counts as one failure.
 """
 
@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-CRITERION_CASE = re.compile(r"^(ok|not ok) - \S+::\S+(.*)$", re.MULTILINE)
+TAP_CASE = re.compile(r"^(ok|not ok) (?:\d+ )?- (.*)$", re.MULTILINE)
 MESON_OUTCOMES = {"OK": "passed", "EXPECTEDFAIL": "passed", "SKIP": "skipped"}
 
 
-def criterion_outcomes(output: str) -> Iterator[str]:
-    for verdict, remark in CRITERION_CASE.findall(output):
+def tap_outcomes(output: str) -> Iterator[str]:
+    for verdict, remark in TAP_CASE.findall(output):
         if verdict == "not ok":
             yield "failed"
         else:
@@ -28,7 +28,7 @@ def meson_outcomes(log: Path) -> Iterator[str]:
     for line in log.read_text().splitlines():
         program = json.loads(line)
         outcome = MESON_OUTCOMES.get(program["result"], "failed")
-        cases = list(criterion_outcomes(program["stdout"] + "\n" + program.get("stderr", "")))
+        cases = list(tap_outcomes(program["stdout"] + "\n" + program.get("stderr", "")))
         yield from cases
         if not cases or (outcome == "failed" and "failed" not in cases):
             yield outcome
