@@ -65,6 +65,7 @@ struct ringside_channel {
 
     uint64_t worker_nap_rung;
     uint64_t naps;
+    size_t first_to_look_at;     /* in a wait for any of a list that begins with this one */
     int64_t next_liveness_check; /* 0 until a look finds no new answer */
 
     struct ring_layout layout;

@@ -21,7 +21,7 @@ struct wait {
     size_t count;
     bool (*is_over)(const struct wait *wait, const ringside_channel *channel);
     const ringside_request *request;
-    size_t found;
+    size_t found; /* also where looking starts */
 };
 
 void channel_check_liveness(ringside_channel *channel, int64_t now)
@@ -35,7 +35,7 @@ void channel_check_liveness(ringside_channel *channel, int64_t now)
 
 static bool look(struct wait *wait)
 {
-    for (size_t i = 0; i < wait->count; i++) {
+    for (size_t n = 0, i = wait->found; n < wait->count; n++, i = i + 1 < wait->count ? i + 1 : 0) {
         channel_harvest(wait->channels[i]);
         if (wait->is_over(wait, wait->channels[i])) {
             wait->found = i;
@@ -251,12 +251,14 @@ int ringside_wait_any(ringside_channel *const *channels, size_t count, int64_t t
     struct pollfd *bells = count <= STACK_BELLS ? few : calloc(count, sizeof *bells);
     if (!bells)
         return failure_memory();
-    struct wait wait = {channels, count, .is_over = has_result};
+    struct wait wait = {channels, count, .is_over = has_result,
+                        .found = channels[0]->first_to_look_at % count};
     bool over = wait_for(&wait, bells, timeout_ns);
     if (bells != few)
         free(bells);
     if (!over)
         return failure_literal(-ETIMEDOUT, "the wait timed out; no channel has an answer");
+    channels[0]->first_to_look_at = wait.found + 1;
     *index = wait.found;
     return 0;
 }

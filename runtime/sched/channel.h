@@ -87,6 +87,8 @@ struct channel {
     TAILQ_ENTRY(channel) pending;
     struct channel *next_unrung;
     size_t drain_allowance;
+    size_t skips_this_turn;
+    bool counts_as_sharing;
     bool is_hot;
     bool was_active; /* since hot channels were last aged */
     bool is_blocked; /* its request waits for an instance or an earlier run */

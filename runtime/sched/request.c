@@ -224,7 +224,7 @@ enum serving channel_serve(struct channel *channel, struct lease *lease, int ref
         int64_t run_ns = lease->publication->run_ns;
         channel->run_ns = run_ns > channel->largest_run_ns ? run_ns : channel->largest_run_ns;
     }
-    return SERVED;
+    return flight->status == -ECANCELED || flight->status == -ETIME ? SKIPPED : SERVED;
 }
 
 static void poll_device(struct channel *channel, struct flight *flight)

@@ -12,6 +12,7 @@ static inline bool channel_has_request(const struct channel *channel)
 
 enum serving {
     SERVED,  /* answered, or left pending on a device */
+    SKIPPED, /* answered without a run: it was cancelled or had expired */
     BLOCKED, /* no instance is free, or earlier runs have to finish first */
     VANISHED /* the client took it back */
 };

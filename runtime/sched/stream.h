@@ -46,6 +46,7 @@ struct stream {
     unsigned hot_levels;                      /* a bit for each list that is not empty */
     struct channel_list cold;                 /* looked at in rotation */
     size_t cold_count;
+    size_t sharing_clients; /* hot channels whose client is on this CPU */
     struct channel *next_cold;
     struct channel_list members;
     struct channel_list chores;  /* that may have work for idle time */
@@ -58,8 +59,7 @@ struct stream {
     int64_t next_aging;
     uint64_t naps;
     bool nap_announced;
-    bool is_blocked;        /* the last pass found work that it could not start */
-    bool client_shares_cpu; /* one of the recently active ones */
+    bool is_blocked; /* the last pass found work that it could not start */
     bool stopping;
     bool quitting;
 };

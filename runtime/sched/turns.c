@@ -18,6 +18,7 @@ static unsigned level_bit(const struct channel *channel)
 static void leave_list(struct stream *stream, struct channel *channel)
 {
     if (channel->is_hot) {
+        turns_count_sharing(stream, channel, false);
         TAILQ_REMOVE(turns_hot_list(stream, channel), channel, turn);
         if (TAILQ_EMPTY(turns_hot_list(stream, channel)))
             stream->hot_levels &= ~level_bit(channel);
@@ -94,7 +95,6 @@ bool turns_look_at_cold(struct stream *stream, size_t count)
 
 void turns_age(struct stream *stream)
 {
-    stream->client_shares_cpu = false;
     for (size_t level = 0; level < PRIORITY_LEVELS; level++) {
         struct channel *next;
         for (struct channel *channel = TAILQ_FIRST(&stream->hot[level]); channel; channel = next) {
@@ -102,7 +102,6 @@ void turns_age(struct stream *stream)
             if (channel->was_active || channel == stream->last_served ||
                 channel_has_request(channel)) {
                 channel->was_active = false;
-                stream->client_shares_cpu |= channel->shares_cpu;
             } else {
                 leave_list(stream, channel);
                 join_cold(stream, channel);

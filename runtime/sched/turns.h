@@ -26,11 +26,22 @@ static inline struct channel_list *turns_hot_list(struct stream *stream,
     return &stream->hot[channel->priority - RINGSIDE_MIN_PRIORITY];
 }
 
-static inline void turns_note_served(struct stream *stream, struct channel *channel)
+static inline void turns_count_sharing(struct stream *stream, struct channel *channel, bool shares)
+{
+    stream->sharing_clients += (size_t)shares - channel->counts_as_sharing;
+    channel->counts_as_sharing = shares;
+}
+
+static inline void turns_note_served(struct stream *stream, struct channel *channel, bool has_run)
 {
     channel->was_active = true;
     stream->last_served = channel;
-    stream->client_shares_cpu |= channel->shares_cpu;
+    turns_count_sharing(stream, channel, channel->shares_cpu);
+    /* If each stale request cost a turn, a channel beside a slow one would never reach a fresh one.
+     */
+    if (!has_run && ++channel->skips_this_turn < channel->layout.slot_count)
+        return;
+    channel->skips_this_turn = 0;
     if (TAILQ_NEXT(channel, turn)) {
         TAILQ_REMOVE(turns_hot_list(stream, channel), channel, turn);
         TAILQ_INSERT_TAIL(turns_hot_list(stream, channel), channel, turn);

@@ -104,10 +104,10 @@ static void age_if_due(struct stream *stream, int64_t now)
     turns_age(stream);
 }
 
-static void after_serving(struct stream *stream, struct channel *channel)
+static void after_serving(struct stream *stream, struct channel *channel, bool has_run)
 {
-    int64_t spent = channel->run_ns + REQUEST_OVERHEAD_NS;
-    turns_note_served(stream, channel);
+    int64_t spent = (has_run ? channel->run_ns : 0) + REQUEST_OVERHEAD_NS;
+    turns_note_served(stream, channel, has_run);
     note_answer(stream, channel);
     if (stream->stopping && channel->drain_allowance > 0)
         channel->drain_allowance--;
@@ -134,9 +134,10 @@ static bool serve(struct stream *stream, struct channel *channel)
     enum serving outcome = channel_serve(channel, &stream->lease, refusal);
     channel->is_blocked = outcome == BLOCKED;
     stream->is_blocked |= channel->is_blocked;
-    if (outcome == SERVED)
-        after_serving(stream, channel);
-    return outcome == SERVED;
+    if (outcome == BLOCKED || outcome == VANISHED)
+        return false;
+    after_serving(stream, channel, outcome == SERVED);
+    return true;
 }
 
 static bool serve_next(struct stream *stream)
@@ -221,6 +222,7 @@ static bool find_last_requests(struct stream *stream)
 
 static void nap(struct stream *stream)
 {
+    age_if_due(stream, clock_now());
     bool must_retry = !announce_nap(stream) || stream->is_blocked;
     bell_fence(); /* twin in the client's submit */
     if (find_last_requests(stream))
@@ -239,14 +241,18 @@ static void nap(struct stream *stream)
 }
 
 /* How long to poll after the last work; negative for no limit. */
-static int64_t poll_time(struct stream *stream, bool shares_cpu)
+static int64_t poll_time(const struct stream *stream, bool crowded)
 {
     const struct stream_config *config = &stream->config;
     if (stream->stopping || stream->quitting || config->wait == RINGSIDE_WAIT_SLEEP)
         return 0;
+    if (config->fifo && (crowded || stream->sharing_clients))
+        return 0; /* under SCHED_FIFO, yielding gives no way */
     if (config->wait == RINGSIDE_WAIT_SPIN)
-        return config->fifo && shares_cpu ? 0 : -1; /* under SCHED_FIFO, yielding gives no way */
-    return shares_cpu ? 0 : config->poll_time_ns;
+        return -1;
+    /* Only after that client's own request, so that it cannot stop the polling for everyone. */
+    bool client_needs_cpu = stream->last_served && stream->last_served->shares_cpu;
+    return crowded || client_needs_cpu ? 0 : config->poll_time_ns;
 }
 
 static void mind_lease(struct stream *stream)
@@ -255,7 +261,8 @@ static void mind_lease(struct stream *stream)
     if (lease_is_superseded(lease)) {
         lease_end(lease);
         turns_add_chores(stream);
-    } else if (lease->instance && lease_instance_is_wanted(lease)) {
+    } else if (lease->instance ? lease_instance_is_wanted(lease) : !stream->is_blocked) {
+        /* The second: the request that claimed an instance has gone, and the claim must too. */
         lease_end(lease);
     }
 }
@@ -275,9 +282,9 @@ struct idleness {
 
 static void idle(struct stream *stream, struct idleness *idleness)
 {
-    bool shares_cpu =
-        stream->client_shares_cpu || atomic_load_explicit(&stream->crowded, memory_order_relaxed);
-    int64_t limit = poll_time(stream, shares_cpu);
+    bool crowded = atomic_load_explicit(&stream->crowded, memory_order_relaxed);
+    bool shares_cpu = crowded || stream->sharing_clients;
+    int64_t limit = poll_time(stream, crowded);
     bool is_over = limit == 0;
     if (++idleness->passes % PASSES_PER_CLOCK == 0) {
         int64_t now = clock_now();
@@ -314,10 +321,12 @@ void worker_run(struct stream *stream)
             continue;
         }
         ring_bells(stream);
-        mind_lease(stream);
         if (stream->quitting && TAILQ_EMPTY(&stream->pending))
             break;
-        if (!do_chore(stream))
+        if (do_chore(stream))
+            continue;
+        mind_lease(stream);
+        if (stream->is_blocked || TAILQ_EMPTY(&stream->chores))
             idle(stream, &idleness);
     }
     lease_end(&stream->lease);

@@ -197,3 +197,20 @@ TEST(more_channels_than_instances_are_all_served_across_swaps)
         stop_runtime();
     }
 }
+
+TEST(a_claim_on_an_instance_ends_with_its_channel)
+{
+    serve_pool(PUPPET_PROMPT, 1, "sleep");
+    create_stream("spinning", WORDS("wait=spin"));
+    ringside_channel *claimant = open_channel("pool", CHANNEL(.stream = "spinning"));
+    ringside_channel *holder = open_channel("pool", NULL);
+    ringside_request *held = SEND(holder, .tag = 1, .gate = 1);
+    EVENTUALLY(board->started == 1);
+    CHECK_EQUAL(ringside_wait(SEND(claimant, .tag = 2), 5 * MOMENT), -ETIMEDOUT);
+    ringside_close(claimant);
+    EVENTUALLY(in_flight_on("spinning") == 0);
+    sleep_for(5 * MOMENT);
+    board->open[1] = true;
+    CHECK_OK(finish(held));
+    CHECK_OK(finish(SEND(holder, .tag = 3)));
+}

@@ -256,3 +256,22 @@ TEST_EACH_IO(latest_only_frames_race_with_the_worker)
     for (int i = board->started - logged + 1; i < board->started; i++)
         CHECK(board->log[(i - 1) % PUPPET_LOG_SIZE] < board->log[i % PUPPET_LOG_SIZE]);
 }
+
+TEST(stale_requests_do_not_use_up_a_channels_turn)
+{
+    SERVE_PUPPET(NULL);
+    ringside_channel *camera = open_channel("puppet", CHANNEL(.flags = RINGSIDE_LATEST_ONLY));
+    ringside_channel *expiring = open_with_priority(0, 0), *steady = open_with_priority(0, 0);
+    hold_worker(NULL);
+    send_many(camera, 1, 6);
+    for (int i = 0; i < 6; i++) {
+        ringside_request *request = ORDER(expiring, .tag = 2);
+        ringside_set_deadline(request, i < 5 ? 1 : 0);
+        ringside_release(submit(request));
+    }
+    send_many(steady, 3, 6);
+    run_queued_requests();
+    CHECK_EQUAL(board->started, 8);
+    for (int i = 4; i < 8; i++)
+        CHECK_EQUAL(board->log[i], 3);
+}

@@ -307,3 +307,32 @@ TEST_EACH_IO(requests_in_flight_are_counted_and_can_be_waited_for)
     CHECK_EQUAL(in_flight_on(NULL), 0);
     join_thread(opener);
 }
+
+TEST(a_client_that_shared_the_workers_cpu_does_not_end_its_polling_for_good)
+{
+    int own_cpu = usable_cpu(0), workers_cpu = usable_cpu(1);
+    SERVE(negate_model(), "--cpus", text("%d", workers_cpu), "--poll-time", "10min");
+    pid_t worker = worker_of(text("cpu%d", workers_cpu));
+    ringside_channel *visitor = open_channel("negate", NULL), *loop = open_channel("negate", NULL);
+    pin_to(workers_cpu);
+    negate_round_trip(visitor, 0);
+    EVENTUALLY(is_asleep(worker));
+    pin_to(own_cpu);
+    negate_round_trip(loop, 1);
+    CHECK(!stays_asleep(worker));
+}
+
+TEST(channels_with_answers_take_turns_in_wait_any)
+{
+    SERVE(negate_model());
+    ringside_channel *channels[] = {open_channel("negate", NULL), open_channel("negate", NULL)};
+    for (size_t i = 0; i < COUNT(channels); i++) {
+        negate_submit(channels[i], 1);
+        CHECK_OK(ringside_wait_empty(channels[i], PATIENCE));
+    }
+    for (size_t turn = 0; turn < 4; turn++) {
+        size_t index;
+        CHECK_OK(ringside_wait_any(channels, COUNT(channels), 0, &index));
+        CHECK_EQUAL(index, turn % 2);
+    }
+}
