@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Fields that come later are written only where the caller has room for them. */
+#define FIRST_CHANGE_SIZE (offsetof(ringside_change, flags) + sizeof(uint64_t))
+
 static int put_file(struct message *request, const char *path)
 {
     int fd = path ? open_for_reading(path) : -EINVAL;
@@ -159,7 +162,7 @@ static int call_change(ringside_client *client, enum call call, const char *mode
     bool takes_source = call == CALL_LOAD || call == CALL_UPDATE || call == CALL_STAGE;
     if (!model || (takes_source && !source))
         return failure_null("model or source");
-    if (change && change->size < sizeof *change)
+    if (change && change->size < FIRST_CHANGE_SIZE)
         return failure(-EINVAL, "the size in ringside_change is %zu; set it to the struct's sizeof",
                        change->size);
     struct file_server files = {.socket = -1};

@@ -15,7 +15,7 @@
 #define EPOLL_BATCH 64
 
 /* user_data that is not a watch's address. */
-enum { IGNORED, VISIT };
+enum { IGNORED, VISIT, WAKE };
 
 static int open_uring(struct io_loop *loop, enum io_role role)
 {
@@ -105,6 +105,8 @@ static size_t collect_completions(struct io_loop *loop)
         seen++;
         if (completion->user_data == VISIT) {
             visits++;
+        } else if (completion->user_data == WAKE) {
+            loop->wake_failed |= completion->res < 0;
         } else if (completion->user_data != IGNORED) {
             struct io_watch *watch = io_uring_cqe_get_data(completion);
             watch->in_kernel = completion->flags & IORING_CQE_F_MORE;
@@ -243,10 +245,10 @@ void io_wake(struct io_loop *from, struct io_loop *target)
     if (from->uses_uring && target->uses_uring) {
         struct io_uring_sqe *entry = next_entry(from);
         io_uring_prep_msg_ring(entry, target->ring.ring_fd, 0, IGNORED, 0);
-        io_uring_sqe_set_data64(entry, IGNORED);
-        int submitted = io_uring_submit(&from->ring);
+        io_uring_sqe_set_data64(entry, WAKE);
+        from->wake_failed = io_uring_submit(&from->ring) <= 0;
         collect_completions(from);
-        if (submitted > 0)
+        if (!from->wake_failed)
             return;
     }
     doorbell_ring(target->wake.fd);

@@ -29,6 +29,7 @@ struct io_watch {
 struct io_loop {
     bool uses_uring;
     int fallback_cause; /* the negative errno value that io_uring failed with; 0 if not tried */
+    bool wake_failed;   /* the one being sent */
     struct io_uring ring;
     struct io_watch epoll;
     struct io_watch wake; /* an eventfd, for wakes that cannot go from ring to ring */

@@ -66,9 +66,10 @@ typedef struct ringside_change_options {
     size_t size;
     uint64_t flags;
     const char *check_dir; /* publish only if its input_i.npy give its output_i.npy */
-    uint64_t generation;   /* fold, swap, rollback: -ESTALE unless they would act on this one */
 
-    /* load: "key=value" for each model option of the command line, then NULL */
+    /* -ESTALE unless this is the staged generation (fold, swap), the previous one (rollback) or the
+     * active one (load, update, stage). 0: any. */
+    uint64_t generation;
     const char *const *model_options;
 } ringside_change_options;
 

@@ -87,6 +87,7 @@ struct run {
     struct run_tensor *outputs;
     void *ahead; /* ahead_bytes, aligned to 64: work_ahead() writes them and run() reads them */
     struct error *error;
+    size_t most_temporary_bytes; /* beyond the plan, or it fails with -ENOSPC; 0: any */
 };
 
 /* Besides 0 and errors, from the entries that say so. */

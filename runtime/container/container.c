@@ -39,6 +39,7 @@ void container_release(struct container *container)
     if (!container || !reference_drop(&container->references))
         return;
     signature_destroy(&container->signature);
+    free(container->largest_inputs);
     free(container);
 }
 
@@ -142,6 +143,10 @@ int container_prepare(struct container *container, struct generation *generation
     int64_t run_ns = atomic_load(&generation->run_ns);
     int status = run_ns ? 0 : trial_warm(generation, NULL, &run_ns, error);
     atomic_store(&generation->run_ns, run_ns);
+    /* Else the open channels' next requests would all outgrow a new program's first plan. */
+    const struct generation *active = container->lineup.active;
+    if (status == 0 && container->largest_inputs && active && active->model != generation->model)
+        status = trial_size(generation, container->largest_inputs, 0, NULL, NULL, error);
     if (status == 0)
         status = make_new_plan(generation->model, error);
     if (status == 0)
@@ -217,6 +222,17 @@ int container_add_seat(struct container *container, struct seat seat, struct err
         return 0;
     container->seats[container->seat_count] = seat; /* readers stop short of it so far */
     return republish(container, container->seat_count + 1, error);
+}
+
+void container_note_inputs(struct container *container, ringside_shape *shapes, size_t bytes)
+{
+    if (bytes <= container->largest_input_bytes) {
+        free(shapes);
+        return;
+    }
+    free(container->largest_inputs);
+    container->largest_inputs = shapes;
+    container->largest_input_bytes = bytes;
 }
 
 int container_replan(struct container *container, struct error *error)

@@ -50,6 +50,8 @@ struct container {
     _Alignas(128) atomic_uint references;
     struct reclaimer *reclaimer;
     uint64_t serials;
+    ringside_shape *largest_inputs; /* that a channel has declared, or NULL */
+    size_t largest_input_bytes;
 
     pthread_mutex_t lock; /* the changing thread writes the rest under it; workers never take it */
     struct lineup lineup;
@@ -85,6 +87,9 @@ void container_commit(struct container *container, const struct lineup *lineup,
 
 /* Does nothing if the stream has a seat. */
 int container_add_seat(struct container *container, struct seat seat, struct error *error);
+
+/* Takes over the shapes of a channel's inputs. Later programs are planned for the largest such. */
+void container_note_inputs(struct container *container, ringside_shape *shapes, size_t bytes);
 
 /* Replaces the instances if the backend has a better plan. */
 int container_replan(struct container *container, struct error *error);

@@ -242,8 +242,8 @@ int trial_run(struct generation *generation, struct pooled_instance *instance,
 }
 
 static int run_zeros(struct generation *generation, struct pooled_instance *instance,
-                     const ringside_shape *shapes, struct tensor_list *outputs, int64_t *run_ns,
-                     struct error *error)
+                     const ringside_shape *shapes, size_t most_bytes, struct tensor_list *outputs,
+                     int64_t *run_ns, struct error *error)
 {
     const struct signature_side *visible = &generation->model->signature.inputs;
     struct tensor_list zeros = {0};
@@ -257,6 +257,7 @@ static int run_zeros(struct generation *generation, struct pooled_instance *inst
     if (status == 0)
         status = trial_open(&trial, generation, instance, &zeros, error);
     if (status == 0) {
+        trial.run.most_temporary_bytes = most_bytes;
         status = run_with_room(&trial, error);
         if (status == 0)
             status = conclude(&trial, outputs, run_ns, error);
@@ -271,13 +272,13 @@ static int run_zeros(struct generation *generation, struct pooled_instance *inst
 int trial_warm(struct generation *generation, struct pooled_instance *instance, int64_t *run_ns,
                struct error *error)
 {
-    return run_zeros(generation, instance, NULL, NULL, run_ns, error);
+    return run_zeros(generation, instance, NULL, 0, NULL, run_ns, error);
 }
 
-int trial_size(struct generation *generation, const ringside_shape *shapes,
+int trial_size(struct generation *generation, const ringside_shape *shapes, size_t most_bytes,
                struct tensor_list *outputs, int64_t *run_ns, struct error *error)
 {
-    return run_zeros(generation, NULL, shapes, outputs, run_ns, error);
+    return run_zeros(generation, NULL, shapes, most_bytes, outputs, run_ns, error);
 }
 
 static double tolerance_for(const struct named_tensor *expected, ringside_type type, size_t count)

@@ -18,8 +18,10 @@ int trial_run(struct generation *generation, struct pooled_instance *instance,
 int trial_warm(struct generation *generation, struct pooled_instance *instance, int64_t *run_ns,
                struct error *error);
 
-/* The same at one shape for each input that a client sends, appending the program's outputs. */
-int trial_size(struct generation *generation, const ringside_shape *shapes,
+/* The same at one shape for each input that a client sends, appending the program's outputs to a
+ * list if there is one. It fails with -ENOSPC rather than take over `most_bytes`, unless that is 0.
+ */
+int trial_size(struct generation *generation, const ringside_shape *shapes, size_t most_bytes,
                struct tensor_list *outputs, int64_t *run_ns, struct error *error);
 
 /* Fails with -EDOM and the worst element unless the inputs give the outputs, to within 1e-4 of each

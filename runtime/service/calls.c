@@ -68,15 +68,6 @@ static int check_call(const struct client *client, uint32_t call, struct error *
     return 0;
 }
 
-static void refuse(struct client *client, struct message *request, int status, const char *text)
-{
-    struct message refusal = {.header = {request->header.call, status, .id = request->header.id}};
-    message_put_text(&refusal, text);
-    client_send(client, &refusal);
-    message_free(&refusal);
-    message_free(request);
-}
-
 void calls_handle(struct client *client, struct message *request, int status)
 {
     struct error error;
@@ -90,7 +81,8 @@ void calls_handle(struct client *client, struct message *request, int status)
     if (status == 0 && !(task = task_create(client->service, task_types[request->header.call])))
         status = fail_memory(&error);
     if (!task) {
-        refuse(client, request, status, error.message);
+        client_refuse(client, &request->header, status, error.message);
+        message_free(request);
         return;
     }
     task->client = client;

@@ -19,7 +19,7 @@ int change_init(struct change *change, struct service *service, struct model *mo
     change->model = model;
     change->container = model->container;
     change->reclaimer = &service->reclaimer;
-    change->home.kind = service->settings->memfd ? SEGMENT_MEMFD : SEGMENT_POSIX;
+    change->home.kind = segment_kind_for(service->settings);
     const char *named = model_option(restated, "stream", 0);
     struct stream_entry *stream;
     int status =

@@ -153,6 +153,8 @@ static int read_request(struct change_call *call)
     if (change->flags & ~call->operation->flags || (change->flags & STATE_FLAGS) == STATE_FLAGS)
         return fail(error, -EINVAL, "the flags %#" PRIx64 " do not go with %s", change->flags,
                     call->operation->name);
+    if (call->expected && !call->operation->done)
+        return fail(error, -EINVAL, "a generation does not go with %s", call->operation->name);
     int status = read_assignments(request, set_option, &call->options, error);
     if (status == 0 && call->options.count && !is_call(call, CALL_LOAD))
         status =
@@ -209,7 +211,9 @@ static int run_change(struct task *task)
     struct lineup lineup = change_lineup(change);
     struct generation *fresh = NULL;
     int status = 0;
-    if (call->operation->has_source)
+    if (call->operation->has_source && call->expected)
+        status = check_expected(call, lineup.active, "active", "it is not loaded");
+    if (status == 0 && call->operation->has_source)
         status = source_read(change, &call->source, is_call(call, CALL_LOAD), &call->options,
                              &fresh, error);
     if (status == 0)
@@ -253,7 +257,7 @@ static void clean_up_change(struct task *task, int status)
     log_change(call);
     if (is_call(call, CALL_LOAD) || is_call(call, CALL_UNLOAD))
         model->origin = NULL;
-    if (is_call(call, CALL_LOAD))
+    if (call->operation->has_source || is_call(call, CALL_SWAP))
         neighbours_log(task->service, model);
     message_put_number(&task->reply, call->change.number);
     message_put_number(&task->reply, call->change.state_flags);

@@ -4,7 +4,9 @@
 #include "service/calls.h"
 #include "shm/bell.h"
 
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,6 +16,9 @@
 /* Only an admin has lists of weights to send. */
 #define MOST_REQUEST_BYTES ((size_t)1 << 20)
 #define MOST_ADMIN_REQUEST_BYTES ((size_t)64 << 20)
+
+/* As the kernel counts them: some ten short replies. */
+#define MOST_UNREAD_BYTES 8192
 
 static void close_channel(struct open_channel *open)
 {
@@ -105,17 +110,46 @@ void client_drop(struct client *client)
     free_if_done(client);
 }
 
+static int send_refusal(int socket, const struct message_header *call, int status, const char *text)
+{
+    struct message refusal = {.header = {call->call, status, .id = call->id}};
+    message_put_text(&refusal, text);
+    status = message_send(socket, &refusal);
+    message_free(&refusal);
+    return status;
+}
+
+/* A descriptor that waits unread counts against the runtime's own limit. */
+static bool lets_replies_pile_up(int socket)
+{
+    int unread = 0;
+    return ioctl(socket, SIOCOUTQ, &unread) == 0 && unread > MOST_UNREAD_BYTES;
+}
+
 void client_send(struct client *client, const struct message *reply)
 {
-    int status = client->watch.fd < 0 ? 0 : message_send(client->watch.fd, reply);
-    if (status == 0)
+    int socket = client->watch.fd;
+    if (socket < 0)
         return;
-    if (status != -EPIPE) {
+    int status =
+        reply->fd_count && lets_replies_pile_up(socket) ? -EAGAIN : message_send(socket, reply);
+    /* Our own lack of descriptors or memory costs the client this call, not its channels. */
+    if (status < 0 && status != -EPIPE && status != -EAGAIN) {
         struct error why;
-        error_set_system(&why, status, "its reply cannot be sent");
-        log_warning("dropping process %d: %s", client->peer.pid, why.message);
+        error_set_system(&why, status, "the runtime cannot send its reply");
+        status = send_refusal(socket, &reply->header, -ENOSPC, why.message);
     }
-    client_drop(client);
+    if (status < 0 && status != -EPIPE)
+        log_warning("dropping process %d: it does not take its replies", client->peer.pid);
+    if (status < 0)
+        client_drop(client);
+}
+
+void client_refuse(struct client *client, const struct message_header *call, int status,
+                   const char *text)
+{
+    if (send_refusal(client->watch.fd, call, status, text) < 0)
+        client_drop(client);
 }
 
 void clients_drop_truncators(struct service *service)

@@ -41,6 +41,9 @@ void client_drop(struct client *client);
 /* Drops a client that does not take its replies. For one that is gone, it does nothing. */
 void client_send(struct client *client, const struct message *reply);
 
+void client_refuse(struct client *client, const struct message_header *call, int status,
+                   const char *text);
+
 void client_task_done(struct client *client);
 
 /* Hands a finished channel to its stream. The user and the stream count it already. */

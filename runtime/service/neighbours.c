@@ -22,13 +22,24 @@ static bool delays(int64_t slow, int64_t fast)
     return slow > SLOW_RUN && fast > 0 && (fast <= SLOW_RUN || fast < slow / 2);
 }
 
+/* It has a channel there, or that is where its channels go unless they name another. */
+static bool runs_on(struct service *service, const struct model *model,
+                    const struct stream_entry *stream)
+{
+    for (struct open_channel *open = NULL; (open = clients_next_channel(service, open));)
+        if (open->stream == stream && open->channel->container == model->container)
+            return true;
+    struct lineup lineup = container_lineup(model->container);
+    bool is_home = lineup.active && streams_home(service, &lineup.active->model->options) == stream;
+    lineup_release(&lineup);
+    return is_home;
+}
+
 static const char *shared_stream(struct service *service, const struct model *a,
                                  const struct model *b)
 {
-    size_t seat;
     for (size_t i = 0; i < service->stream_count; i++)
-        if (container_find_seat(a->container, i, &seat) &&
-            container_find_seat(b->container, i, &seat))
+        if (runs_on(service, a, &service->streams[i]) && runs_on(service, b, &service->streams[i]))
             return service->streams[i].settings.name;
     return NULL;
 }

@@ -153,6 +153,8 @@ static int begin_open(struct task *task)
     struct opening *opening = (struct opening *)task;
     if (!task->model)
         return 0;
+    if (task->client->watch.fd < 0)
+        return fail(task_error(task), -EPIPE, "the client has gone");
     if (task->model->container != opening->channel->container)
         return fail_unloaded(opening);
     lineup_release(&opening->lineup);
@@ -196,7 +198,9 @@ static int prepare_model(struct opening *opening)
     struct container *container = channel->container;
     int status = charge(opening, input_bytes(opening)); /* before a trial allocates that much */
     if (status == 0 && signature_is_dynamic(&container->signature))
-        status = ports_size_outputs(channel, opening->lineup.active, error);
+        status =
+            ports_size_outputs(channel, opening->lineup.active,
+                               (size_t)opening->task.service->settings->max_user_memory, error);
     if (status == 0)
         status = container_replan(container, error);
     if (status == 0)
@@ -240,7 +244,7 @@ static int run_open(struct task *task)
 {
     struct opening *opening = (struct opening *)task;
     const struct compiled_model *model = opening->lineup.active->model;
-    enum segment_kind kind = task->service->settings->memfd ? SEGMENT_MEMFD : SEGMENT_POSIX;
+    enum segment_kind kind = segment_kind_for(task->service->settings);
     size_t bytes = 0;
     int client_bell = -1;
     int status = task->model ? prepare_model(opening) : 0;

@@ -98,16 +98,20 @@ static void give_room(struct channel_port *port, const struct tensor_list *trial
         port->ring.capacity = bytes;
 }
 
-int ports_size_outputs(struct channel *channel, struct generation *generation, struct error *error)
+int ports_size_outputs(struct channel *channel, struct generation *generation, size_t most_bytes,
+                       struct error *error)
 {
     ringside_shape *shapes = calloc(channel->inputs.count + 1, sizeof *shapes);
     if (!shapes)
         return fail_memory(error);
-    for (size_t i = 0; i < channel->inputs.count; i++)
+    size_t input_bytes = 0;
+    for (size_t i = 0; i < channel->inputs.count; i++) {
         shapes[i] = channel->inputs.ports[i].largest;
+        input_bytes += channel->inputs.ports[i].ring.capacity;
+    }
     struct tensor_list outputs = {0};
     int64_t run_ns = 0;
-    int status = trial_size(generation, shapes, &outputs, &run_ns, error);
+    int status = trial_size(generation, shapes, most_bytes, &outputs, &run_ns, error);
     for (size_t i = 0; i < channel->outputs.count && status == 0; i++)
         give_room(&channel->outputs.ports[i], &outputs,
                   generation->model->program->run_time_varies);
@@ -115,7 +119,9 @@ int ports_size_outputs(struct channel *channel, struct generation *generation, s
     if (atomic_load(&generation->run_ns) == 0)
         atomic_store(&generation->run_ns, run_ns);
     tensor_list_free(&outputs);
-    free(shapes);
+    container_note_inputs(channel->container, shapes, run_ns ? input_bytes : 0);
+    if (status == -ENOSPC)
+        error_prefix(error, "a run at these shapes would exceed the runtime's --max-user-memory");
     return status;
 }
 

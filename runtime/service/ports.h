@@ -16,8 +16,9 @@ int ports_read_expected(struct message *request, struct channel_side *side, bool
                         struct port_order *order, struct error *error);
 
 /* Runs the model once at the largest shapes, to find room for its dynamic outputs, its time, and
- * the arena that it needs. */
-int ports_size_outputs(struct channel *channel, struct generation *generation, struct error *error);
+ * the arena that it needs, which can grow by `most_bytes`. */
+int ports_size_outputs(struct channel *channel, struct generation *generation, size_t most_bytes,
+                       struct error *error);
 
 void ports_describe(const struct channel_side *side, const struct port_order *order,
                     struct message *reply);

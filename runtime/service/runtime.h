@@ -22,6 +22,12 @@ struct stream_entry {
     bool is_stopped;
 };
 
+/* Locked memory can leave the SIGBUS guard no room for its zero pages, so it goes with seals. */
+static inline enum segment_kind segment_kind_for(const struct settings *settings)
+{
+    return settings->memfd || settings->mlock ? SEGMENT_MEMFD : SEGMENT_POSIX;
+}
+
 struct service {
     struct reclaimer reclaimer; /* any thread */
     const struct settings *settings;

@@ -202,6 +202,8 @@ int saved_model_commit(struct saved_model *saved, const struct lineup *lineup, u
         /* If only the last fsync failed, the new manifest has its name, and must lose it again. */
         if (manifest && saved->manifest)
             write_manifest(folder, saved->manifest, NULL);
+        else if (!saved->manifest && !saved->is_unreadable)
+            unlinkat(folder, MANIFEST_NAME, 0);
         json_decref(manifest);
         close(folder);
         return status;

@@ -1,6 +1,7 @@
 #include "service/startup.h"
 
 #include "base/log.h"
+#include "container/weights.h"
 #include "service/change.h"
 #include "service/neighbours.h"
 #include "shm/paths.h"
@@ -53,7 +54,11 @@ static int commit(struct starting *starting, struct generation *active, const ch
 {
     struct lineup lineup = {active, .previous = restore_previous(starting, previous_role, active)};
     starting->change.number = active->number;
-    int status = change_commit(&starting->change, &lineup, error);
+    /* A file that an update would refuse must not get in by way of a restart. */
+    bool replaces = lineup.previous && strcmp(previous_role, "active") == 0;
+    int status = replaces ? weights_refuse_nan(active, lineup.previous, error) : 0;
+    if (status == 0)
+        status = change_commit(&starting->change, &lineup, error);
     generation_release(lineup.previous);
     return status;
 }

@@ -15,7 +15,7 @@ int statistics_open(struct service *service, struct error *error)
 {
     if (!service->settings->stats)
         return 0;
-    enum segment_kind kind = service->settings->memfd ? SEGMENT_MEMFD : SEGMENT_POSIX;
+    enum segment_kind kind = segment_kind_for(service->settings);
     int status = segment_create(sizeof(struct stats_page), kind, &service->statistics);
     if (status < 0)
         return fail_system(error, status, "cannot get shared memory for the statistics");

@@ -214,6 +214,15 @@ static int choose_default(struct service *service, int device, struct stream_ent
     return 0;
 }
 
+struct stream_entry *streams_home(struct service *service, const struct model_options *options)
+{
+    const char *name = model_option(options, "stream", 0);
+    struct stream_entry *entry;
+    return name && streams_find(service, name, &entry, NULL) == 0
+               ? entry
+               : find_default(service, model_option_device(options));
+}
+
 int streams_choose(struct service *service, const char *name, const struct model_options *options,
                    struct stream_entry **entry, struct error *error)
 {

@@ -15,6 +15,9 @@ int streams_find(struct service *service, const char *name, struct stream_entry 
 
 void streams_set_default(struct service *service, struct stream_entry *entry);
 
+/* The model's stream, else the default one of its device; NULL if there is none yet. */
+struct stream_entry *streams_home(struct service *service, const struct model_options *options);
+
 /* The stream called `name`, else the model's, else the default one of its device. Among streams
  * from --cpus that is the one with the fewest channels. `name` can be NULL or empty. */
 int streams_choose(struct service *service, const char *name, const struct model_options *options,

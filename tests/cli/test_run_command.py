@@ -179,3 +179,22 @@ def test_a_bad_model_is_explained(serve, command):
         serve()
     for path, causes in write_bad_models().items():
         assert_mentions(failure(*command.split(), path, "--backend", "native"), path, *causes)
+
+
+def test_shapes_whose_run_exceeds_the_memory_limit_are_refused(serve):
+    nodes = [
+        node("Transpose", "x", "row"),
+        node("MatMul", "x row", "scores"),
+        node("Softmax", "scores", "shares"),
+        node("MatMul", "shares x", "y"),
+    ]
+    model = graph_model(nodes, {"x": random_array((2, 1))}, "y")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "model.onnx")
+    serve("model.onnx", "--max-user-memory", "1MiB")
+    np.save("large.npy", random_array((2000, 1)))
+    np.save("small.npy", random_array((20, 1)))
+    assert_mentions(failure("run", "model", "large.npy"), "--max-user-memory")
+    assert report("list")["models"][0]["arena_bytes"] < 2**20
+    ringside("run", "model", "small.npy")

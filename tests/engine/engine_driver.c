@@ -149,8 +149,9 @@ static json_t *run(size_t capacity)
         require(outputs[i].data);
     }
     size_t before = allocations;
-    int status = native_backend.run(driver.executable, driver.instance,
-                                    &(struct run){inputs, outputs, driver.ahead, &driver.error});
+    int status =
+        native_backend.run(driver.executable, driver.instance,
+                           &(struct run){inputs, outputs, driver.ahead, .error = &driver.error});
     json_t *answer = describe_call(status, before);
     json_t *shapes = json_array();
     for (size_t i = 0; i < program->output_count; i++) {
@@ -185,9 +186,9 @@ static json_t *work_ahead(bool restart)
             spoil_last_row(item, inputs[i].data);
     }
     size_t before = allocations;
-    int status = native_backend.work_ahead(driver.executable, driver.instance,
-                                           &(struct run){inputs, NULL, driver.ahead, &driver.error},
-                                           restart);
+    int status = native_backend.work_ahead(
+        driver.executable, driver.instance,
+        &(struct run){inputs, NULL, driver.ahead, .error = &driver.error}, restart);
     json_t *answer = describe_call(status, before);
     for (size_t i = 0; i < count; i++)
         free(inputs[i].data);

@@ -87,6 +87,14 @@ TEST(a_change_can_insist_on_one_generation)
     CHECK_EQUAL(rollback("layers", WITH(.generation = 1)), 1);
 }
 
+TEST(an_update_can_insist_on_the_active_generation)
+{
+    serve_layers();
+    CHECK_EQUAL(update("layers", layers_model(2), WITH(.generation = 1)), 2);
+    CHECK_FAILS(update("layers", layers_model(3), WITH(.generation = 1)), -ESTALE, "active", "2");
+    CHECK_EQUAL(generation_serving(2), 2);
+}
+
 TEST(free_releases_the_staged_and_the_previous_generation)
 {
     SERVE_PUPPET(NULL);

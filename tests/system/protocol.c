@@ -148,3 +148,18 @@ TEST(the_runtime_checks_flags_keys_and_shapes_for_itself)
         check_result(request, i < 2 ? -EMSGSIZE : -EINVAL, "\"x\"");
     }
 }
+
+TEST(a_peer_cannot_leave_many_descriptors_unread)
+{
+    enum { CALLS = 100 };
+    SERVE(NULL);
+    int fd = connect_and_greet();
+    for (int i = 0; i < CALLS; i++)
+        send_packet(fd, &(struct packet){.header = {.call = CALL_STATS, .id = 2}}, 0);
+    EVENTUALLY(strstr(runtime_log(), "does not take its replies"));
+    int replies = 0;
+    for (struct message_header reply; recv(fd, &reply, sizeof reply, 0) > 0 || errno == ECONNRESET;
+         errno = 0)
+        replies++;
+    CHECK_AT_MOST(replies, CALLS / 4);
+}

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <math.h>
 
 #define FOLDER "state"
 #define SERVE_SAVED(...) SERVE("--state-dir", FOLDER, __VA_ARGS__)
@@ -120,6 +121,17 @@ TEST(a_changed_file_becomes_a_new_generation_once)
     CHECK_EQUAL(rollback("layers", NULL), 2);
     RESTART(NAMED_AT_START);
     CHECK_EQUAL(generation_serving(2), 2);
+}
+
+TEST(a_changed_file_with_nan_leaves_the_saved_state)
+{
+    start_with_variant_1();
+    layers(3)->b1[0] = NAN;
+    copy_file("start.onnx", layers_model(3));
+    RESTART(NAMED_AT_START);
+    CHECK_EQUAL(generation_serving(1), 1);
+    CHECK_MENTIONS(runtime_log(), "NaN");
+    check_listed("origin", "refused");
 }
 
 TEST(changed_external_data_is_a_changed_file)

@@ -213,6 +213,14 @@ TEST(mlock_locks_memory_or_says_how_to_allow_it)
     CHECK(status_number(runtime.pid, "VmLck") >= locked_kib + 4096);
 }
 
+static const char *string_of_warnings(const char *model)
+{
+    char *warnings = json_dumps(json_object_get(description(model), "warnings"), 0);
+    const char *copy = text("%s", warnings);
+    free(warnings);
+    return copy;
+}
+
 TEST(loading_warns_when_a_slow_model_shares_a_stream_with_a_fast_one)
 {
     SERVE_PUPPET(negate_model());
@@ -222,6 +230,10 @@ TEST(loading_warns_when_a_slow_model_shares_a_stream_with_a_fast_one)
     CHECK(!strstr(runtime_log(), "warning: model \"tortoise\""));
     CHECK_EQUAL(load("snail", puppet_model(PUPPET_PROMPT, 1), NULL), 1);
     CHECK_MENTIONS(runtime_log(), "warning: model \"snail\"");
+    const ringside_change_options *move =
+        WITH(.flags = RINGSIDE_REPLACE, .model_options = WORDS("stream=apart"));
+    CHECK_EQUAL(load("snail", puppet_model(PUPPET_PROMPT, 1), move), 2);
+    CHECK(!strstr(string_of_warnings("snail"), "negate"));
 }
 
 /* Submits until that is refused, and returns how many were accepted. */

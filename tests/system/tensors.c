@@ -279,3 +279,13 @@ TEST(workers_flush_denormals_and_keep_infinity)
     CHECK_OK(ringside_run(open_channel("pair", NULL), inputs, 2, outputs, 2, PATIENCE));
     CHECK(sum[0] == 0 && difference[1] == 0 && sum[2] == __builtin_inff());
 }
+
+TEST(a_replacement_is_planned_for_the_open_channels_shapes)
+{
+    SERVE(rows_model(), "--replan-interval", "0");
+    ringside_channel *channel = rows_open(1000);
+    CHECK_EQUAL(update("rows", rows_model(), NULL), 2);
+    int64_t overflows = number_of(description("rows"), "overflows");
+    rows_round_trip(channel, 1000);
+    CHECK_EQUAL(number_of(description("rows"), "overflows"), overflows);
+}

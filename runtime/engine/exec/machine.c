@@ -121,7 +121,12 @@ static int grow_spill(const struct step *step, uint32_t storage, size_t bytes, s
         machine->spilled_bytes > 2 * machine->swept_bytes + SWEEP_BYTES)
         release_spills(machine, step->scheduled->start);
     struct spill *spill = &machine->spills[storage];
-    size_t allowed = MOST_SPILLED_BYTES - (machine->spilled_bytes - spill->room.capacity);
+    size_t others = machine->spilled_bytes - spill->room.capacity;
+    size_t limit = machine->callers_spill_limit;
+    if (limit && !range_fits(others, bytes, limit))
+        return fail(&machine->error, -ENOSPC, "it needs %zu bytes, and may have only %zu", bytes,
+                    limit);
+    size_t allowed = MOST_SPILLED_BYTES - others;
     if (bytes > allowed)
         return fail(&machine->error, -EDOM,
                     "it needs %zu bytes, and a run can hold only %zu beyond its plan", bytes,

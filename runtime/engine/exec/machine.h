@@ -88,6 +88,7 @@ struct machine {
     struct room *rooms;   /* by storage: its place in the arena, or the output's */
     struct spill *spills; /* likewise */
     uint32_t first_spill;
+    size_t callers_spill_limit; /* 0: none */
     size_t spilled_bytes;
     size_t swept_bytes; /* what was left of those after the last sweep */
     bool has_spilled;
