@@ -24,11 +24,12 @@ enum {
     PLANNER,
     LOOP_LIMIT,
     INPUT_TYPE,
+    ALLOW_TF32,
 };
 
 const struct option_spec model_option_specs[] = {
     [BACKEND] = {"backend", "NAME", "what runs the model: auto or native", false},
-    [DEVICE] = {"device", "DEVICE", "where it runs: cpu", false},
+    [DEVICE] = {"device", "DEVICE", "where it runs: cpu, cuda or cuda:N", false},
     [STREAM] = {"stream", "NAME", "the stream for channels that name none", false},
     [INSTANCES] = {"instances", "N", "runs in flight at once (default: one a stream)", false},
     [STATE] = {"state", "INPUT=OUTPUT", "feed that output back as that input", true},
@@ -40,6 +41,7 @@ const struct option_spec model_option_specs[] = {
                  false},
     [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
     [INPUT_TYPE] = {"input-type", "TYPE", "of a LightGBM model: float64 or float32", false},
+    [ALLOW_TF32] = {"allow-tf32", NULL, "let a GPU round large matrix products to TF32", false},
     {0},
 };
 
@@ -124,6 +126,7 @@ static int check_value(size_t key, const char **value, struct error *error)
     case ON_SWAP:
         return respell_choice(value, on_swap, error);
     case WORK_AHEAD:
+    case ALLOW_TF32:
         return respell_switch(value, error);
     case PLANNER:
         return respell_choice(value, planners, error);
