@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-TAP_CASE = re.compile(r"^(ok|not ok) (?:\d+ )?- (.*)$", re.MULTILINE)
+TAP_CASE = re.compile(r"^(ok|not ok) (?:\d+|-) (.*)$", re.MULTILINE)
 MESON_OUTCOMES = {"OK": "passed", "EXPECTEDFAIL": "passed", "SKIP": "skipped"}
 
 
