@@ -43,6 +43,9 @@ liburing = dependency('liburing', version: '>=2.3')
 subdir('client')
 subdir('client/examples')
 subdir('runtime')
+if get_option('wheel') or get_option('python') != ''
+  subdir('client/python')
+endif
 if get_option('bench')
   subdir('bench')
 endif

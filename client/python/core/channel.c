@@ -1,0 +1,233 @@
+/* The base of ringside.Channel, with everything that a request passes through. */
+#include "core.h"
+
+#include "shm/clock.h"
+
+#include <structmember.h>
+#include <sys/socket.h>
+
+static int channel_init(struct channel *self, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+{
+    struct ring *ring;
+    if (!PyArg_ParseTuple(arguments, "O!", &ring_type, &ring))
+        return -1;
+    if (self->feeds) {
+        raise_error(-EINVAL, "the channel has been opened already");
+        return -1;
+    }
+    self->input_count = ring->inputs.count;
+    self->feeds = PyMem_Calloc(self->input_count, sizeof *self->feeds);
+    if (!self->feeds) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    self->ring = (struct ring *)Py_NewRef(ring);
+    self->forks = fork_count;
+    return 0;
+}
+
+static void channel_free(struct channel *self)
+{
+    channel_leave(self, self->ring);
+    Py_XDECREF(self->needed_bytes);
+    PyMem_Free(self->feeds);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *close_channel(struct channel *self, PyObject *Py_UNUSED(none))
+{
+    /* The hang-up frees the runtime's side and ends any wait, though views keep the ring mapped. */
+    int bell = self->ring ? ringside_descriptor(self->ring->handle) : -1;
+    if (bell >= 0)
+        shutdown(bell, SHUT_RDWR);
+    Py_CLEAR(self->ring);
+    Py_RETURN_NONE;
+}
+
+/* Returns the request in flight. */
+static ringside_request *start(struct channel *self, struct ring **ring, PyObject *inputs,
+                               const struct request_options *options)
+{
+    ringside_request *slot = feeds_from_values(self->feeds, &(*ring)->inputs, inputs)
+                                 ? channel_acquire(self, ring, options->give_up)
+                                 : NULL;
+    if (slot)
+        feeds_write(self->feeds, self->input_count, slot);
+    if (slot && !slot_submit(slot, options)) {
+        ringside_release(slot);
+        slot = NULL;
+    }
+    feeds_clear(self->feeds, self->input_count);
+    return slot;
+}
+
+static PyObject *run_on(struct channel *self, struct ring **ring, PyObject *inputs,
+                        const struct request_options *options)
+{
+    for (;;) {
+        ringside_request *slot = start(self, ring, inputs, options);
+        if (!slot)
+            return NULL;
+        int status = slot_wait(slot, options->give_up);
+        PyObject *outputs =
+            channel_collect(self, *ring, slot, status) ? slot_outputs(*ring, slot, NULL) : NULL;
+        ringside_release(slot);
+        if (!self->needed_bytes)
+            return outputs;
+        PyErr_Clear(); /* a failed run left the state alone, so it can be repeated with room */
+    }
+}
+
+static PyObject *run(struct channel *self, PyObject *const *arguments, Py_ssize_t count,
+                     PyObject *keywords)
+{
+    PyObject *inputs;
+    struct request_options options;
+    if (!parse_request(arguments, count, keywords, true, &inputs, &options))
+        return NULL;
+    struct ring *ring = channel_enter(self);
+    if (!ring)
+        return NULL;
+    PyObject *outputs = run_on(self, &ring, inputs, &options);
+    channel_leave(self, ring);
+    return outputs;
+}
+
+static PyObject *submit(struct channel *self, PyObject *const *arguments, Py_ssize_t count,
+                        PyObject *keywords)
+{
+    PyObject *inputs;
+    struct request_options options;
+    struct ring *ring = parse_request(arguments, count, keywords, false, &inputs, &options)
+                            ? channel_enter(self)
+                            : NULL;
+    if (!ring)
+        return NULL;
+    ringside_request *slot = start(self, &ring, inputs, &options);
+    PyObject *request = slot ? request_create(self, ring, slot, NULL) : NULL;
+    channel_leave(self, ring);
+    return request;
+}
+
+static PyObject *acquire(struct channel *self, PyObject *argument)
+{
+    PyObject *shapes;
+    struct ring *ring =
+        PyArg_Parse(argument, "O!", &PyDict_Type, &shapes) ? channel_enter(self) : NULL;
+    if (!ring)
+        return NULL;
+    ringside_request *slot = feeds_from_shapes(self->feeds, &ring->inputs, shapes)
+                                 ? channel_acquire(self, &ring, NEVER)
+                                 : NULL;
+    PyObject *request = slot ? request_create(self, ring, slot, self->feeds) : NULL;
+    channel_leave(self, ring);
+    return request;
+}
+
+/* The library's state calls cannot be interrupted, so the long part of their wait comes first. */
+static struct ring *enter_for_state(struct channel *self, PyObject *given, uint32_t *key)
+{
+    *key = RINGSIDE_ALL_KEYS;
+    struct ring *ring = given == Py_None || parse_key(given, key) ? channel_enter(self) : NULL;
+    int status = ring ? ring_wait_empty(ring, NEVER) : 0;
+    if (status == 0)
+        return ring;
+    raise_last_error(status);
+    channel_leave(self, ring);
+    return NULL;
+}
+
+static PyObject *reset_state(struct channel *self, PyObject *given)
+{
+    uint32_t key;
+    struct ring *ring = enter_for_state(self, given, &key);
+    if (!ring)
+        return NULL;
+    PyObject *none = ring_reset_state(ring, key);
+    channel_leave(self, ring);
+    return none;
+}
+
+/* Writes the records, or reads them if none are given. */
+static PyObject *transfer_state(struct channel *self, PyObject *arguments)
+{
+    PyObject *given;
+    PyObject *records = NULL;
+    uint32_t key;
+    struct ring *ring = PyArg_ParseTuple(arguments, "O|O", &given, &records)
+                            ? enter_for_state(self, given, &key)
+                            : NULL;
+    if (!ring)
+        return NULL;
+    PyObject *result = records ? ring_write_state(ring, key, records) : ring_read_state(ring, key);
+    channel_leave(self, ring);
+    return result;
+}
+
+/* Returns the ring whose descriptor will tell of the next answer, or of a hang-up. */
+static PyObject *arm(struct channel *self, PyObject *Py_UNUSED(none))
+{
+    struct ring *ring = channel_enter(self);
+    if (!ring)
+        return NULL;
+    bool answered;
+    (void)ringside_arm(ring->handle, &answered); /* the requests will report a failure */
+    channel_leave(self, NULL);
+    return (PyObject *)ring;
+}
+
+static PyObject *in_flight(struct channel *self, void *Py_UNUSED(closure))
+{
+    struct ring *ring = channel_enter(self);
+    if (!ring)
+        return NULL;
+    size_t count = ringside_in_flight(ring->handle);
+    channel_leave(self, ring);
+    return PyLong_FromSize_t(count);
+}
+
+static PyMethodDef methods[] = {
+    {"run", METHOD(run), METH_FASTCALL | METH_KEYWORDS,
+     "run($self, inputs, *, key=0, deadline=None, timeout=None)\n--\n\n"
+     "Runs the model, and returns arrays that the caller owns, by output name.\n\n"
+     "`deadline` is a time.monotonic() after which the request is not started.\n"
+     "`timeout` is the seconds to wait; the request still runs after that."},
+    {"submit", METHOD(submit), METH_FASTCALL | METH_KEYWORDS,
+     "submit($self, inputs, *, key=0, deadline=None)\n--\n\n"
+     "Copies the inputs in, and returns the request without waiting for its answer."},
+    {"close", METHOD(close_channel), METH_NOARGS,
+     "close($self)\n--\n\nEnds the channel's requests and its state. Any thread can call it."},
+    {"_acquire", METHOD(acquire), METH_O, NULL},
+    {"_reset_state", METHOD(reset_state), METH_O, NULL},
+    {"_transfer_state", METHOD(transfer_state), METH_VARARGS, NULL},
+    {"_arm", METHOD(arm), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"generation", T_ULONGLONG, offsetof(struct channel, answer.generation), READONLY,
+     "The generation that gave the last answer; 0 before the first."},
+    {"step", T_ULONGLONG, offsetof(struct channel, answer.step), READONLY,
+     "How many requests had advanced the last answer's key since its reset."},
+    {"late", T_BOOL, offsetof(struct channel, answer.late), READONLY,
+     "Whether the last answer was finished after its deadline."},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"in_flight", (getter)in_flight, .doc = "Requests submitted and not yet answered."},
+    {0},
+};
+
+PyTypeObject channel_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL)},
+    .tp_name = "ringside._core.Channel",
+    .tp_basicsize = sizeof(struct channel),
+    .tp_flags = Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)channel_init,
+    .tp_dealloc = (destructor)channel_free,
+    .tp_methods = methods,
+    .tp_members = members,
+    .tp_getset = properties,
+};

@@ -1,0 +1,106 @@
+"""A channel's slower half. Requests themselves pass through the extension alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Self
+
+from . import _core
+from ._tensors import Inputs, Outputs, RawTensor, TensorInfo
+
+if TYPE_CHECKING:
+    from ._dispatcher import Dispatcher
+
+Shape = tuple[int, ...]
+Shapes = Mapping[str, Sequence[int]]
+
+# Room for both a wide and a tall input can be far more than either needs.
+MOST_SPARE_FACTOR = 8
+LEAST_GUESSED_BYTES = 1 << 16
+
+
+def _grown_shape(largest: Shape, needed: Shape) -> Shape:
+    """Doubling keeps the moves of a steadily growing input few."""
+    roomy = tuple(
+        old if new <= old else max(new, 2 * old) for old, new in zip(largest, needed, strict=True)
+    )
+    if prod(roomy) > MOST_SPARE_FACTOR * max(prod(largest), prod(needed)):
+        return tuple(max(size, 1) for size in needed)
+    return roomy
+
+
+def _grown_outputs(outputs: list[RawTensor], needed: list[int]) -> list[RawTensor]:
+    """A run can fail before it knows which output is too large; then they all grow."""
+    pairs = list(zip(outputs, needed, strict=True))
+    is_known = any(size > room for (*_, room), size in pairs)
+    return [
+        (name, number, shape, max(room, 2 * size if is_known else 4 * room + LEAST_GUESSED_BYTES))
+        for (name, number, shape, room), size in pairs
+    ]
+
+
+class Channel(_core.Channel):
+    """A ring to one model, from Client.open(). One thread at a time can use it."""
+
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+    def __init__(
+        self, open_ring: Callable[[list[RawTensor], list[RawTensor]], _core.Ring], shapes: Shapes
+    ) -> None:
+        ring = open_ring([], [])
+        super().__init__(ring)
+        self._open_ring = open_ring
+        self._has_state = ring.has_state()
+        self._shapes = dict(shapes)
+        self._dispatcher: Dispatcher | None = None
+        inputs, outputs = ring.tensors()
+        self.inputs = tuple(map(TensorInfo._from_raw, inputs))
+        self.outputs = tuple(map(TensorInfo._from_raw, outputs))
+        if shapes:
+            self.acquire().release()
+
+    def _reopen(self, old: _core.Ring, shapes: list[Shape], needed: list[int] | None) -> _core.Ring:
+        """The extension asks for a ring with room for these inputs and these bytes of outputs."""
+        inputs, outputs = old.tensors()
+        grown: list[RawTensor] = [
+            (name, number, _grown_shape(largest, shape), 0)
+            for (name, number, _, _), largest, shape in zip(
+                inputs, old.largest_shapes(), shapes, strict=True
+            )
+        ]
+        return self._open_ring(grown, _grown_outputs(outputs, needed) if needed else outputs)
+
+    def acquire(self, shapes: Shapes | None = None) -> _core.Request:
+        """Lends a slot, whose inputs the caller writes in place.
+
+        A dynamic input has the shape given here, else that given at open, else dimensions of 1.
+        """
+        return self._acquire({**self._shapes, **shapes} if shapes else self._shapes)
+
+    async def run_async(
+        self, inputs: Inputs, *, key: int = 0, deadline: float | None = None
+    ) -> Outputs:
+        """run() for asyncio. Tasks can share a channel; their requests run in order."""
+        if self._dispatcher is None:
+            from ._dispatcher import Dispatcher  # asyncio is slow to import
+
+            self._dispatcher = Dispatcher(self._has_state)
+        return await self._dispatcher.run(self, inputs, key, deadline)
+
+    def reset_state(self, key: int | None = None) -> None:
+        """Zeroes the state and the window of one key, or of all."""
+        self._reset_state(key)
+
+    def read_state(self, key: int | None = None) -> bytes:
+        """The record of one key, or those of all, after the requests submitted so far."""
+        return self._transfer_state(key)
+
+    def write_state(self, records: bytes | bytearray | memoryview, key: int | None = None) -> None:
+        """Continues from what read_state() gave."""
+        self._transfer_state(key, records)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

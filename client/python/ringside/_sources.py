@@ -1,0 +1,61 @@
+"""What a change is made from, and options, in the form that the extension takes."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import ConversionError
+from ._tensors import TYPE_NUMBERS, RawTensor, as_array
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Weights: TypeAlias = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: bytes | None = None  # with contents, only a label
+    contents: bytes | list[tuple[RawTensor, NDArray[Any]]] | None = None
+
+
+def _weight(name: str, value: object) -> tuple[RawTensor, NDArray[Any]]:
+    array = as_array(value, f'weight "{name}"')
+    if array.dtype.name not in TYPE_NUMBERS:
+        raise ConversionError(f'weight "{name}" is {array.dtype}, which no model can hold')
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    return (name, TYPE_NUMBERS[array.dtype.name], array.shape, array.nbytes), array
+
+
+def read_source(source: object) -> Source:
+    if isinstance(source, str | os.PathLike):
+        return Source(os.fsencode(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Source(contents=bytes(source))
+    if isinstance(source, Mapping):
+        return Source(contents=[_weight(name, value) for name, value in source.items()])
+    raise TypeError(
+        f"a {type(source).__name__} is no model; give a path, a file's bytes or a dict of arrays"
+    )
+
+
+def _spell(value: object) -> Iterator[str]:
+    if isinstance(value, bool):
+        yield "on" if value else "off"
+    elif isinstance(value, Mapping):
+        yield from (f"{key}={each}" for key, each in value.items())
+    elif isinstance(value, list | tuple):
+        yield from map(str, value)
+    elif value is not None:
+        yield str(value)
+
+
+def spell_options(options: Mapping[str, object]) -> list[str]:
+    """As "key=value". A list repeats its key, and so does a dict, with "a=b" for each item."""
+    return [
+        f"{key.replace('_', '-')}={text}"
+        for key, value in options.items()
+        for text in _spell(value)
+    ]

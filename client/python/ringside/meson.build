@@ -1,0 +1,44 @@
+package_folder = site_packages / 'ringside'
+
+# The library is linked in and hidden, so that it cannot meet another libringside in the process.
+wheel_targets = [
+  shared_module(
+    '_core',
+    core_sources,
+    name_prefix: '',
+    name_suffix: core_suffix,
+    c_args: core_arguments,
+    link_args: '-Wl,--exclude-libs,ALL',
+    gnu_symbol_visibility: 'hidden',
+    dependencies: client_static,
+    install: is_wheel,
+    install_dir: package_folder,
+    install_tag: 'python-runtime',
+  ),
+]
+
+foreach file : [
+  '__init__.py',
+  '_channel.py',
+  '_client.py',
+  '_core.pyi',
+  '_dispatcher.py',
+  '_errors.py',
+  '_serve.py',
+  '_session.py',
+  '_sources.py',
+  '_tensors.py',
+  '_torch.py',
+  'aoti.py',
+  'py.typed',
+]
+  wheel_targets += import('fs').copyfile(
+    file,
+    install: is_wheel,
+    install_dir: package_folder,
+    install_tag: 'python-runtime',
+  )
+endforeach
+
+subdir('bin')
+alias_target('python-package', wheel_targets)
