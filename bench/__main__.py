@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from . import host
+from . import chart, host
 from .lab import Lab
 from .processes import BenchmarkError, Unavailable
 from .report import Row, failed, table
@@ -18,6 +18,7 @@ from .suites import BENCHMARKS, Benchmark, find
 from .suites.models import SPEEDUPS, published_names
 
 ROOT = Path(__file__).resolve().parents[1]
+CHART = "docs/benchmarks.svg"
 NOTICEABLE_LOAD = 0.2
 
 
@@ -35,6 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every benchmark")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter turns")
+    parser.add_argument("--chart", action="store_true", help=f"draw the workloads in {CHART}")
     parser.add_argument("--build", type=Path, default=ROOT / "build/release", metavar="DIR")
     parser.add_argument(
         "--models",
@@ -72,6 +74,8 @@ def main() -> int:
         if not (benchmark := find(name, published_names(models))):
             parser.error(f"there is no benchmark {name!r}; --help lists them")
         chosen[name] = benchmark
+    if arguments.chart and "workloads" not in chosen:
+        parser.error("--chart needs the benchmark 'workloads'")
 
     lab = Lab(arguments.build.resolve(), host.choose_cpus(), models, arguments.quick)
     print(f"{host.describe()}. ONNX Runtime {onnxruntime.__version__}.")
@@ -86,7 +90,13 @@ def main() -> int:
     rows = [row for name, benchmark in chosen.items() for row in run(lab, name, benchmark)]
     verdicts = [row.is_met for row in rows if row.target]
     print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
-    return 1 if any(row.error for row in rows) else 0
+    if any(row.error for row in rows):
+        return 1
+    if arguments.chart:
+        peer = f"ONNX Runtime {onnxruntime.__version__}"
+        (ROOT / CHART).write_text(chart.draw(lab.charted, peer, host.describe()), "utf-8")
+        print(f"Drew {CHART}.", file=sys.stderr)
+    return 0
 
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)

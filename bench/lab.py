@@ -75,6 +75,7 @@ class Lab:
     def __init__(self, build: Path, cpus: Cpus, models: Path, quick: bool) -> None:
         self.build, self.cpus, self.models, self.quick = build, cpus, models, quick
         self.clock_cost = 0.0
+        self.charted: dict[str, tuple[Figure, Figure]] = {}  # our p50 and the peer's, by workload
         with self.experiment():
             self.clock_cost = self._probe("clock").latency(Pace(0.02)).percentile(50)
 
@@ -123,9 +124,11 @@ class Lab:
         environment = {"RINGSIDE_ISA": isa} if isa else {}
         return self._adopt(Runtime(self.build, socket, arguments, environment))
 
-    def serve(self, case: Case, wait: str = "spin", isa: str | None = None) -> Runtime:
+    def serve(
+        self, case: Case, wait: str = "spin", isa: str | None = None, flags: Sequence[str] = ()
+    ) -> Runtime:
         placement = [f"--cpus={self.cpus.worker}", f"--wait={wait}"]
-        runtime = self.launch([*case.model_arguments(), *placement], isa)
+        runtime = self.launch([*case.model_arguments(), *placement, *flags], isa)
         runtime.wait_until_ready()
         return runtime
 

@@ -30,6 +30,7 @@ def workloads(lab: Lab, names: Collection[str] = SPEEDUPS) -> Iterator[Row]:
         with lab.experiment():
             case = lab.case(name)
             peer, ours = lab.latencies(lab.onnxruntime(case), lab.ring(case), pace=lab.pace(0.1))
+        lab.charted[name] = Figure.percentile(ours, 50), Figure.percentile(peer, 50)
         for percent, target in [(50, f"≥ {SPEEDUPS[name]}"), (99, "> 1")]:
             figures = Figure.percentile(ours, percent), Figure.percentile(peer, percent)
             yield faster(f"`{name}` p{percent}", *figures, target)

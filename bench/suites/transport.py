@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from ..lab import Lab
+from ..lab import Figure, Lab
 from ..processes import Unavailable
 from ..report import Row, as_long, faster, judged
 
@@ -29,6 +29,24 @@ def transport(lab: Lab) -> Iterator[Row]:
         yield Row(label, result=f"skipped: {reason}")
     else:
         yield faster(label, ours, peer, "≥ 5")
+
+
+def statistics(lab: Lab) -> Iterator[Row]:
+    """The p50 of `signal` with `--stats on` against `--stats off`.
+
+    Where a ring lies in memory matters as much, so the runtimes are started several times.
+    """
+    case = lab.case("signal")
+    kept: list[float] = []
+    without: list[float] = []
+    for _ in range(3 if lab.quick else 9):
+        with lab.experiment():
+            runtimes = (lab.serve(case, flags=[f"--stats={switch}"]) for switch in ("on", "off"))
+            sides = [lab.ring(case, runtime) for runtime in runtimes]
+            on, off = lab.medians(*sides, pace=lab.pace(0.03), rounds=4)
+        kept += on.rounds
+        without += off.rounds
+    yield as_long("`signal`", Figure(kept), Figure(without), "< 1.05")
 
 
 def footprint(lab: Lab) -> Iterator[Row]:

@@ -30,7 +30,7 @@ def train_trees(path):
     lightgbm.train(options, lightgbm.Dataset(features, features[:, 0]), 2).save_model(path)
 
 
-@pytest.mark.parametrize("example", filter(commands, examples("sh")), ids=str)
+@pytest.mark.parametrize("example", [*filter(commands, examples("sh"))], ids=str)
 def test_shell(terminal, example):
     if "model.txt" in example.text:
         train_trees(terminal.folder / "model.txt")

@@ -151,7 +151,9 @@ def test_threads_share_a_session_of_a_served_model(runtime, monkeypatch):
     monkeypatch.setenv("RINGSIDE_SOCKET", str(runtime.socket))
     session = ringside.InferenceSession("affine")
     with ThreadPoolExecutor(4) as pool:
-        for scale, (y,) in enumerate(pool.map(lambda n: session.run(["y"], {"x": n * X}), range(99))):
+        for scale, (y,) in enumerate(
+            pool.map(lambda n: session.run(["y"], {"x": n * X}), range(99))
+        ):
             assert_affine({"y": y}, scale * X)
     with pytest.raises(ringside.InvalidArgumentError, match="no output 'z'"):
         session.run(["z"], {"x": X})

@@ -1,5 +1,6 @@
 import array
 import ctypes
+import gc
 import sys
 import types
 
@@ -149,6 +150,7 @@ def test_requests_leak_nothing(client):
                 assert request.outputs
             with pytest.raises(ringside.InvalidArgumentError):
                 channel.run({"z": X})
+        gc.collect()
         return np.array([sys.getallocatedblocks(), *map(sys.getrefcount, watched)])
 
     before = exercise(100)

@@ -52,7 +52,9 @@ class Runtime(Client):
         try:
             self._start([COMMAND, "serve", "--socket", self.socket, *arguments], subprocess.DEVNULL)
             runtime = self._children[0]
-            self._start(["/bin/sh", "-c", WATCHDOG, "sh", str(runtime.pid), folder], subprocess.PIPE)
+            self._start(
+                ["/bin/sh", "-c", WATCHDOG, "sh", str(runtime.pid), folder], subprocess.PIPE
+            )
             self._connect_when_ready(runtime)
         except BaseException:
             self._stop()

@@ -41,4 +41,15 @@ foreach file : [
 endforeach
 
 subdir('bin')
+if is_wheel and is_variable('cuda_module') and get_option('cuda').enabled()
+  wheel_targets += custom_target(
+    'packaged-cuda-module',
+    input: cuda_module,
+    output: '@PLAINNAME@',
+    command: ['cp', '@INPUT@', '@OUTPUT@'],
+    install: true,
+    install_dir: package_folder / cuda_module_folder,
+    install_tag: 'python-runtime',
+  )
+endif
 alias_target('python-package', wheel_targets)
