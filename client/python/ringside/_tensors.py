@@ -57,8 +57,8 @@ class TensorInfo:
     @classmethod
     def _from_raw(cls, tensor: RawTensor) -> Self:
         name, number, shape, _ = tensor
-        sizes = shape and tuple(None if size == DYNAMIC else size for size in shape)
-        return cls(name, dtype_of(number), sizes)
+        sizes = tuple(None if size == DYNAMIC else size for size in shape or ())
+        return cls(name, dtype_of(number), None if shape is None else sizes)
 
 
 def by_name(inputs: object) -> dict[str, object]:
