@@ -130,7 +130,7 @@ static int put_change(struct message *request, const char *model,
     int status = copy_sized(&source, sizeof source, given_source, "ringside_source");
     if (status == 0)
         status = copy_sized(&options, sizeof options, given_options, "ringside_change_options");
-    if (status < 0)
+    if (status != 0)
         return status;
     message_put_text(request, model);
     message_put_number(request, options.flags);
@@ -167,7 +167,7 @@ static int call_change(ringside_client *client, enum call call, const char *mode
                        change->size);
     struct file_server files = {.socket = -1};
     struct message request = {0};
-    struct message reply;
+    struct message reply = {0};
     int status = put_change(&request, model, source, options, &files);
     if (status == 0)
         status = client_call(client, call, &request, &reply, &files);

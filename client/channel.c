@@ -119,15 +119,15 @@ static ringside_channel *adopt(ringside_client *client, struct message *reply,
     return channel;
 }
 
-int ringside_open(ringside_client *client, const char *model, const ringside_channel_options *given,
-                  ringside_channel **result)
+int ringside_open(ringside_client *client, const char *model,
+                  const ringside_channel_options *given_options, ringside_channel **channel_out)
 {
-    if (!model || !result)
+    if (!model || !channel_out)
         return failure_null("model or channel");
     ringside_channel_options options;
     struct message request = {0};
     struct message reply;
-    int status = copy_sized(&options, sizeof options, given, "ringside_channel_options");
+    int status = copy_sized(&options, sizeof options, given_options, "ringside_channel_options");
     if (status == 0)
         status = put_open(&request, model, &options);
     if (status == 0)
@@ -147,7 +147,7 @@ int ringside_open(ringside_client *client, const char *model, const ringside_cha
     if (status < 0)
         ringside_close(channel);
     else
-        *result = channel;
+        *channel_out = channel;
     return status;
 }
 

@@ -115,14 +115,14 @@ static int reach_runtime(ringside_client *client, const char *socket_path)
     }
 }
 
-int ringside_connect(const char *socket_path, const ringside_client_options *given,
-                     ringside_client **result)
+int ringside_connect(const char *socket_path, const ringside_client_options *given_options,
+                     ringside_client **client_out)
 {
-    if (!result)
+    if (!client_out)
         return failure_null("client");
     ringside_client_options options;
     ringside_client *client = NULL;
-    int status = copy_sized(&options, sizeof options, given, "ringside_client_options");
+    int status = copy_sized(&options, sizeof options, given_options, "ringside_client_options");
     if (status == 0)
         status = create_client(options.timeout_ns, &client);
     if (status == 0)
@@ -130,7 +130,7 @@ int ringside_connect(const char *socket_path, const ringside_client_options *giv
     if (status < 0)
         ringside_disconnect(client);
     else
-        *result = client;
+        *client_out = client;
     return status;
 }
 

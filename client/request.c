@@ -58,9 +58,9 @@ static int find_room(ringside_channel *channel, ringside_request **found)
     return failure_literal(-EAGAIN, "the ring is full: its next slot is in flight or still held");
 }
 
-int ringside_acquire(ringside_channel *channel, ringside_request **result)
+int ringside_acquire(ringside_channel *channel, ringside_request **request_out)
 {
-    if (!channel || !result)
+    if (!channel || !request_out)
         return failure_null("channel or request");
     if (channel->lost)
         return failure_lost(channel->lost);
@@ -82,7 +82,7 @@ int ringside_acquire(ringside_channel *channel, ringside_request **result)
         if (channel->inputs.ports[i].shape_offset)
             memcpy(request->slot + channel->inputs.ports[i].shape_offset,
                    &channel->inputs.largest[i], sizeof(ringside_shape));
-    *result = channel->writing = request;
+    *request_out = channel->writing = request;
     return 0;
 }
 

@@ -73,10 +73,12 @@ int ringside_run(ringside_channel *channel, const ringside_const_buffer *inputs,
                  ringside_buffer *outputs, size_t output_count, int64_t timeout_ns)
 {
     ringside_request *request;
-    int status = channel ? check_buffers(channel, inputs, input_count, outputs, output_count)
-                         : failure_null("channel");
-    if (status == 0)
-        status = ringside_acquire(channel, &request);
+    if (!channel)
+        return failure_null("channel");
+    int status = check_buffers(channel, inputs, input_count, outputs, output_count);
+    if (status < 0)
+        return status;
+    status = ringside_acquire(channel, &request);
     if (status < 0)
         return status;
     for (size_t i = 0; i < input_count; i++)

@@ -98,9 +98,9 @@ static int read_constants(struct mapping *mapping)
 }
 
 int ringside_map_weights(ringside_client *client, const char *model,
-                         const ringside_mapping **result)
+                         const ringside_mapping **mapping_out)
 {
-    if (!result)
+    if (!mapping_out)
         return failure_null("mapping");
     struct message request = {0};
     struct message reply;
@@ -124,13 +124,13 @@ int ringside_map_weights(ringside_client *client, const char *model,
     if (status < 0)
         ringside_unmap_weights(&mapping->public);
     else
-        *result = &mapping->public;
+        *mapping_out = &mapping->public;
     return status;
 }
 
-void ringside_unmap_weights(const ringside_mapping *public)
+void ringside_unmap_weights(const ringside_mapping *public_mapping)
 {
-    struct mapping *mapping = (struct mapping *)public;
+    struct mapping *mapping = (struct mapping *)public_mapping;
     if (!mapping)
         return;
     segment_destroy(&mapping->blob);

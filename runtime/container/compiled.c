@@ -43,7 +43,7 @@ static int fall_back(const struct backend *backend, const struct model_source *s
 }
 
 int compiled_model_create(const struct backend_choice *choice, const struct model_source *source,
-                          const struct model_options *options, struct compiled_model **result,
+                          const struct model_options *options, struct compiled_model **model_out,
                           struct error *error)
 {
     struct compiled_model *model = calloc(1, sizeof *model);
@@ -58,7 +58,7 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
     if (status < 0)
         compiled_model_release(model);
     else
-        *result = model;
+        *model_out = model;
     return status;
 }
 

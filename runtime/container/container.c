@@ -10,7 +10,8 @@
 #define ASYNCHRONOUS_INSTANCES_PER_SEAT 4
 
 int container_create(const struct compiled_model *model, struct seat seat,
-                     struct reclaimer *reclaimer, struct container **result, struct error *error)
+                     struct reclaimer *reclaimer, struct container **container_out,
+                     struct error *error)
 {
     struct container *container = aligned_alloc(_Alignof(struct container), sizeof *container);
     if (!container)
@@ -24,7 +25,7 @@ int container_create(const struct compiled_model *model, struct seat seat,
     if (status < 0)
         free(container);
     else
-        *result = container;
+        *container_out = container;
     return status;
 }
 

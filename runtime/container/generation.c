@@ -53,7 +53,8 @@ static int create_blob(struct generation *generation, void *const *borrowed,
 }
 
 int generation_create(struct compiled_model *model, void *const *borrowed,
-                      const struct blob_home *home, struct generation **result, struct error *error)
+                      const struct blob_home *home, struct generation **generation_out,
+                      struct error *error)
 {
     struct generation *generation = calloc(1, sizeof *generation);
     if (!generation)
@@ -64,13 +65,13 @@ int generation_create(struct compiled_model *model, void *const *borrowed,
     if (status < 0)
         generation_release(generation);
     else
-        *result = generation;
+        *generation_out = generation;
     return status;
 }
 
 int generation_load(const struct backend_choice *choice, const struct model_source *source,
                     const struct model_options *options, const struct blob_home *home,
-                    struct generation **result, struct error *error)
+                    struct generation **generation_out, struct error *error)
 {
     struct compiled_model *model;
     int status = compiled_model_create(choice, source, options, &model, error);
@@ -84,7 +85,7 @@ int generation_load(const struct backend_choice *choice, const struct model_sour
     if (status < 0)
         generation_release(generation);
     else
-        *result = generation;
+        *generation_out = generation;
     return status;
 }
 
@@ -126,7 +127,7 @@ static int add_replica(struct generation *generation, int node, struct error *er
     if (!replica)
         return fail_memory(error);
     *replica = (struct replica){generation->replicas, node, .constants = generation->constants};
-    struct executable *executable;
+    struct executable *executable = NULL;
     int status = generation->replicas ? copy_weights(generation, replica, error) : 0;
     if (status == 0)
         status = model->backend->fold(model->program, replica->constants, &executable, error);
@@ -147,7 +148,7 @@ int generation_fold(struct generation *generation, struct error *error)
     return status;
 }
 
-int generation_replica(struct generation *generation, int node, const struct replica **result,
+int generation_replica(struct generation *generation, int node, const struct replica **replica_out,
                        struct error *error)
 {
     int status = generation_fold(generation, error);
@@ -155,13 +156,13 @@ int generation_replica(struct generation *generation, int node, const struct rep
         return status;
     for (const struct replica *replica = generation->replicas; replica; replica = replica->next) {
         if (replica->node == node || node == ANY_NODE) {
-            *result = replica;
+            *replica_out = replica;
             return 0;
         }
     }
     status = add_replica(generation, node, error);
     if (status == 0)
-        *result = generation->replicas;
+        *replica_out = generation->replicas;
     return status;
 }
 

@@ -19,7 +19,7 @@ static int add_instance(struct instance_pool *pool, int node, struct error *erro
 }
 
 int instance_pool_create(struct compiled_model *model, size_t count, const int *nodes,
-                         size_t node_count, struct instance_pool **result, struct error *error)
+                         size_t node_count, struct instance_pool **pool_out, struct error *error)
 {
     size_t size = sizeof(struct instance_pool) + count * sizeof(struct pooled_instance);
     struct instance_pool *pool = aligned_alloc(_Alignof(struct instance_pool), size);
@@ -35,7 +35,7 @@ int instance_pool_create(struct compiled_model *model, size_t count, const int *
     if (status < 0)
         instance_pool_release(pool);
     else
-        *result = pool;
+        *pool_out = pool;
     return status;
 }
 

@@ -157,11 +157,11 @@ static int work_one_slice(struct keyed_state *state, struct lease *lease, struct
     return status;
 }
 
-int keyed_state_begin(struct keyed_state *state, struct lease *lease, uint32_t index,
+int keyed_state_begin(struct keyed_state *state, struct lease *lease, uint32_t key_index,
                       struct run *run)
 {
     struct key *key;
-    int status = find_key(state, lease, index, &key, run->error);
+    int status = find_key(state, lease, key_index, &key, run->error);
     if (status < 0)
         return status;
     write_rows(&state->store, key, run);
@@ -194,7 +194,7 @@ static int check_next_state(const struct key_part *part, struct run *run)
     return -EINVAL;
 }
 
-int keyed_state_commit(struct keyed_state *state, uint32_t index, struct run *run)
+int keyed_state_commit(struct keyed_state *state, uint32_t key_index, struct run *run)
 {
     struct key_store *store = &state->store;
     for (size_t i = 0; i < store->part_count && !store->parts[i].carried->is_window; i++) {
@@ -202,64 +202,64 @@ int keyed_state_commit(struct keyed_state *state, uint32_t index, struct run *ru
         if (status < 0)
             return status;
     }
-    key_adopt_spare(store, &store->keys[index]);
-    advance(state, index);
+    key_adopt_spare(store, &store->keys[key_index]);
+    advance(state, key_index);
     return 0;
 }
 
-int keyed_state_skip(struct keyed_state *state, struct lease *lease, uint32_t index,
+int keyed_state_skip(struct keyed_state *state, struct lease *lease, uint32_t key_index,
                      struct run *run)
 {
     struct key *key;
-    int status = find_key(state, lease, index, &key, run->error);
+    int status = find_key(state, lease, key_index, &key, run->error);
     if (status == 0 && state->store.window_bytes) {
         write_rows(&state->store, key, run);
-        advance(state, index);
+        advance(state, key_index);
     }
     return status;
 }
 
-uint64_t keyed_state_step(const struct keyed_state *state, uint32_t index)
+uint64_t keyed_state_step(const struct keyed_state *state, uint32_t key_index)
 {
     const struct key_store *store = &state->store;
-    const struct key *key = &store->keys[index];
+    const struct key *key = &store->keys[key_index];
     bool was_reset =
         key->state_epoch != store->state_epoch || key->window_epoch != store->window_epoch;
     return was_reset ? 0 : key->step;
 }
 
-void keyed_state_reset(struct keyed_state *state, const struct lease *lease, uint32_t index)
+void keyed_state_reset(struct keyed_state *state, const struct lease *lease, uint32_t key_index)
 {
     struct key_store *store = &state->store;
     follow(state, lease->publication);
-    if (index == RINGSIDE_ALL_KEYS) {
+    if (key_index == RINGSIDE_ALL_KEYS) {
         store->state_epoch++;
         store->window_epoch++;
         start_over(state);
     } else {
-        store->keys[index].state_epoch = store->state_epoch - 1;
-        store->keys[index].window_epoch = store->window_epoch - 1;
-        note_change(state, index);
+        store->keys[key_index].state_epoch = store->state_epoch - 1;
+        store->keys[key_index].window_epoch = store->window_epoch - 1;
+        note_change(state, key_index);
     }
 }
 
-int keyed_state_read(struct keyed_state *state, const struct lease *lease, uint32_t index,
+int keyed_state_read(struct keyed_state *state, const struct lease *lease, uint32_t key_index,
                      char *record, struct error *error)
 {
     struct key *key;
-    int status = find_key(state, lease, index, &key, error);
+    int status = find_key(state, lease, key_index, &key, error);
     return status < 0 ? status : key_read_record(&state->store, key, record, error);
 }
 
-int keyed_state_write(struct keyed_state *state, const struct lease *lease, uint32_t index,
+int keyed_state_write(struct keyed_state *state, const struct lease *lease, uint32_t key_index,
                       const char *record, struct error *error)
 {
     struct key *key;
-    int status = find_key(state, lease, index, &key, error);
+    int status = find_key(state, lease, key_index, &key, error);
     if (status == 0)
         status = key_write_record(&state->store, key, record, error);
     if (status == 0)
-        note_change(state, index);
+        note_change(state, key_index);
     return status;
 }
 

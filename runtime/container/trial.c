@@ -58,7 +58,8 @@ static int add_input(struct trial *trial, size_t input, const struct named_tenso
     if (carried)
         wanted.shape = carried->shape;
     ringside_tensor sent = wanted;
-    bool is_row = carried && carried->is_window && !shape_equal(&given->info.shape, &wanted.shape);
+    bool is_row =
+        given && carried && carried->is_window && !shape_equal(&given->info.shape, &wanted.shape);
     if (is_row)
         sent.shape.dims[carried->axis] = 1;
     int status = given ? tensor_check(&sent, &given->info, "input", error) : 0;
@@ -110,15 +111,18 @@ static int trial_open(struct trial *trial, struct generation *generation,
     *trial = (struct trial){.model = model, .instance = instance, .run.error = error};
     const struct replica *replica;
     int status = check_input_count(model, given->count, error);
-    if (status == 0)
-        status = generation_replica(generation, generation->node, &replica, error);
-    if (status == 0 && !instance)
-        status = instance_pool_create(model, 1, &generation->node, 1, &trial->temporary, error);
+    if (status < 0)
+        return status;
+    status = generation_replica(generation, generation->node, &replica, error);
     if (status < 0)
         return status;
     trial->executable = replica->executable;
-    if (!instance)
+    if (!instance) {
+        status = instance_pool_create(model, 1, &generation->node, 1, &trial->temporary, error);
+        if (status < 0)
+            return status;
         trial->instance = &trial->temporary->items[0];
+    }
     trial->run.ahead = trial->instance->ahead;
     trial->run.inputs = calloc(program->input_count + 1, sizeof *trial->run.inputs);
     trial->run.outputs = calloc(program->output_count + 1, sizeof *trial->run.outputs);

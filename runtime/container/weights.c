@@ -151,7 +151,8 @@ static int build(const struct generation *base, const struct named_tensor *const
 }
 
 int weights_apply(const struct generation *base, const struct weight_update *update,
-                  const struct blob_home *home, struct generation **result, struct error *error)
+                  const struct blob_home *home, struct generation **generation_out,
+                  struct error *error)
 {
     const struct program *program = base->model->program;
     if (program->frozen)
@@ -170,7 +171,7 @@ int weights_apply(const struct generation *base, const struct weight_update *upd
     free(index.entries);
     free(borrowed);
     free(given);
-    if (status < 0) {
+    if (status != 0) {
         generation_release(generation);
         return status;
     }
@@ -178,7 +179,7 @@ int weights_apply(const struct generation *base, const struct weight_update *upd
         generation->borrowed = *update->borrowed;
         *update->borrowed = (struct segment){0};
     }
-    *result = generation;
+    *generation_out = generation;
     return 0;
 }
 

@@ -40,12 +40,12 @@ static void release_channel(struct reclaimable *reclaimable)
     channel_destroy((struct channel *)reclaimable);
 }
 
-int channel_create(struct container *container, struct channel **result, struct error *error)
+int channel_create(struct container *container, struct channel **channel_out, struct error *error)
 {
     struct channel *channel = calloc(1, sizeof *channel);
     if (!channel)
         return fail_memory(error);
-    *result = channel;
+    *channel_out = channel;
     channel->reclaimable.release = release_channel;
     channel->container = container_retain(container);
     channel->bell = channel->doorbell.fd = -1;

@@ -105,7 +105,8 @@ static int start_thread(struct stream *stream, struct error *error)
     return stream->start_status;
 }
 
-int stream_start(const struct stream_config *config, struct stream **result, struct error *error)
+int stream_start(const struct stream_config *config, struct stream **stream_out,
+                 struct error *error)
 {
     struct stream *stream = aligned_alloc(_Alignof(struct stream), sizeof *stream);
     if (!stream)
@@ -123,7 +124,7 @@ int stream_start(const struct stream_config *config, struct stream **result, str
     if (status < 0)
         free(stream);
     else
-        *result = stream;
+        *stream_out = stream;
     return status;
 }
 

@@ -31,7 +31,7 @@ static int load(const char *path, const struct model_options *options,
 }
 
 int local_model_open(const char *path, const struct model_options *options,
-                     struct local_model **result, struct error *error)
+                     struct local_model **model_out, struct error *error)
 {
     struct local_model *model = calloc(1, sizeof *model);
     if (!model)
@@ -42,7 +42,7 @@ int local_model_open(const char *path, const struct model_options *options,
     if (status < 0)
         local_model_close(model);
     else
-        *result = model;
+        *model_out = model;
     return status;
 }
 

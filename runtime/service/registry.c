@@ -14,7 +14,7 @@ struct model *registry_find(struct service *service, const char *name)
     return NULL;
 }
 
-int registry_enter(struct service *service, const char *name, struct model **result,
+int registry_enter(struct service *service, const char *name, struct model **model_out,
                    struct error *error)
 {
     struct model *model = registry_find(service, name);
@@ -31,7 +31,7 @@ int registry_enter(struct service *service, const char *name, struct model **res
         TAILQ_INIT(&model->tasks);
         TAILQ_INSERT_TAIL(&service->models, model, link);
     }
-    *result = model;
+    *model_out = model;
     return 0;
 }
 
@@ -51,7 +51,7 @@ static int fail_unknown(struct service *service, const char *name, struct error 
     return -ENOENT;
 }
 
-int registry_find_ready(struct service *service, const char *name, struct model **result,
+int registry_find_ready(struct service *service, const char *name, struct model **model_out,
                         struct error *error)
 {
     struct model *model = registry_find(service, name);
@@ -62,7 +62,7 @@ int registry_find_ready(struct service *service, const char *name, struct model 
     if (model->status == MODEL_FAILED)
         return fail(error, -ENOENT, "model \"%s\" failed to load: %s", name,
                     model->failure ? model->failure : "out of memory");
-    *result = model;
+    *model_out = model;
     return 0;
 }
 

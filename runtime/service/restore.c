@@ -149,7 +149,7 @@ static int identify(struct generation *generation, const json_t *record, uint64_
 
 int saved_model_restore(const struct saved_model *saved, const char *role,
                         const struct model_options *given, const struct blob_home *home,
-                        struct generation **result, struct error *error)
+                        struct generation **generation_out, struct error *error)
 {
     const json_t *record = json_object_get(saved->manifest, role);
     int folder = store_open_model(saved->store, saved->name, error);
@@ -170,7 +170,7 @@ int saved_model_restore(const struct saved_model *saved, const char *role,
     if (status < 0)
         generation_release(generation);
     else
-        *result = generation;
+        *generation_out = generation;
     return status;
 }
 

@@ -142,7 +142,7 @@ void streams_set_default(struct service *service, struct stream_entry *entry)
 }
 
 int streams_add(struct service *service, const struct stream_settings *settings,
-                struct stream_entry **result, struct error *error)
+                struct stream_entry **entry_out, struct error *error)
 {
     struct stream_entry *entry;
     if (streams_find(service, settings->name, &entry, NULL) == 0)
@@ -163,7 +163,7 @@ int streams_add(struct service *service, const struct stream_settings *settings,
     if (settings->is_default || !find_default(service, settings->device))
         streams_set_default(service, entry);
     rearrange(service);
-    *result = entry;
+    *entry_out = entry;
     return 0;
 }
 

@@ -4,12 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static inline void check_at(int holds, const char *condition, const char *file, int line)
+_Noreturn static inline void check_failed(const char *condition, const char *file, int line)
 {
-    if (holds)
-        return;
     fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
     abort();
 }
 
-#define CHECK(condition) check_at(!!(condition), #condition, __FILE__, __LINE__)
+#define CHECK(condition) ((condition) ? (void)0 : check_failed(#condition, __FILE__, __LINE__))
