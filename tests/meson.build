@@ -1,6 +1,7 @@
 criterion = dependency('criterion')
 
 subdir('bench')
+subdir('cuda')
 subdir('engine')
 subdir('formats')
 subdir('kernels')

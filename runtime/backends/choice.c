@@ -1,5 +1,6 @@
 #include "backends/choice.h"
 
+#include "backends/cuda/cuda.h"
 #include "backends/native/native.h"
 #include "formats/format.h"
 
@@ -12,9 +13,7 @@ int backends_choose(const struct model_source *source, const struct model_option
         return status;
     if (format != FORMAT_ONNX && format != FORMAT_LIGHTGBM)
         return fail(error, -EINVAL, "it is %s, not an ONNX or LightGBM model", format_name(format));
-    if (model_option_device(options) != DEVICE_CPU)
-        return fail(error, -ENOTSUP, "no backend runs models on device %s",
-                    model_option(options, "device", 0));
-    *choice = (struct backend_choice){.preferred = &native_backend};
+    bool on_cpu = model_option_device(options) == DEVICE_CPU;
+    *choice = (struct backend_choice){.preferred = on_cpu ? &native_backend : &cuda_backend};
     return 0;
 }

@@ -1,3 +1,4 @@
 runtime_sources += files('choice.c')
 
+subdir('cuda')
 subdir('native')

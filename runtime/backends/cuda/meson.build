@@ -1,0 +1,34 @@
+runtime_sources += files(
+  'cuda.c',
+  'emit.c',
+  'emit_layers.c',
+  'emit_lines.c',
+  'emit_pointwise.c',
+  'graphs.c',
+  'loader.c',
+  'lower.c',
+  'run.c',
+  'unroll.c',
+  'verify.c',
+)
+runtime_dependencies += dependency('dl')
+
+cuda_module_name = 'ringside-cuda.so'
+cuda_module_folder = get_option('libdir') / 'ringside'
+
+# Both are relative to the command's folder.
+module_paths = configuration_data()
+module_paths.set_quoted('MODULE_IN_BUILD_TREE', '../backends/cuda/module' / cuda_module_name)
+module_paths.set_quoted('MODULE_IN_PREFIX', '..' / cuda_module_folder / cuda_module_name)
+configure_file(output: 'module_paths.h', configuration: module_paths)
+
+# A sanitizer cannot see into the module, and a wheel would have to carry cuBLASLt.
+module_is_unwanted = get_option('b_sanitize') != 'none' or get_option('wheel')
+nvcc = find_program(
+  'nvcc',
+  '/usr/local/cuda/bin/nvcc',
+  required: get_option('cuda').disable_auto_if(module_is_unwanted),
+)
+if nvcc.found()
+  subdir('module')
+endif

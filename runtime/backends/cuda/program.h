@@ -1,0 +1,96 @@
+/* The CUDA backend's own structs, and what its files call in each other.
+ *
+ * A CUDA graph keeps its addresses, so there is one for each pair of an instance and an executable,
+ * made along with the later of the two. Only the addresses of a run's inputs and outputs change
+ * between launches; the graph's first and last kernels read them from the instance's parcels. */
+#pragma once
+
+#include "backends/cuda/driver.h"
+#include "backends/native/program.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+/* Old and new pools of the largest size, and temporary instances, are alive together. */
+#define CUDA_MOST_INSTANCES 4096
+
+/* Of all that cudaMalloc() gives, and of cuBLASLt's workspace. */
+#define CUDA_ALIGNMENT 256
+#define CUDA_WORKSPACE_BYTES ((size_t)4 << 20)
+
+/* An input or an output. It lies at `offset` in an instance's device memory, and in its staging. */
+struct cuda_port {
+    size_t offset;
+    size_t bytes;
+};
+
+struct cuda_program {
+    struct program base;
+    const struct gpu_driver *driver;
+    int device;
+    bool allows_tf32;
+
+    /* Two readings of the file: one is lowered for the GPU, and one checks its answers. */
+    struct native_program *engine;
+    struct native_program *reference;
+
+    struct cuda_port *ports; /* the inputs, then the outputs */
+    size_t port_count;
+    size_t port_bytes;
+    size_t *offsets; /* by storage: in an executable's blob, or in an instance's device memory */
+    size_t blob_bytes;
+    size_t instance_bytes; /* the ports, the arena and the workspace */
+    size_t workspace_offset;
+
+    pthread_mutex_t lock; /* for the rest, and for writing any executable's graphs */
+    LIST_HEAD(, cuda_executable) executables;
+    struct cuda_instance *instances[CUDA_MOST_INSTANCES];
+};
+
+struct cuda_executable {
+    struct cuda_program *program;
+    char *blob;
+    LIST_ENTRY(cuda_executable) link;
+    struct gpu_graph *graphs[CUDA_MOST_INSTANCES]; /* by the instance's number */
+};
+
+struct cuda_instance {
+    struct cuda_program *program;
+    size_t number;
+    struct gpu_stream *stream;
+    char *memory;
+
+    /* One pinned allocation: the staging, then a parcel for each port. */
+    char *staging;
+    char *staging_on_device;
+    struct gpu_parcel *parcels;
+
+    bool is_staged[]; /* by port, in the current run */
+};
+
+static inline bool storage_is_in_blob(const struct storage *storage)
+{
+    return storage->kind == STORAGE_CONSTANT || storage->kind == STORAGE_FIXED;
+}
+
+/* Loads the module if need be. Fails with -ENOTSUP if there is none. It is never unloaded. */
+int cuda_load_driver(const struct gpu_driver **driver, struct error *error);
+
+/* After STAGE_SIMPLIFY: rewrites a graph with static shapes into the nodes that have kernels. */
+int cuda_lower(struct model *model, struct error *error);
+int cuda_unroll_recurrent(struct node *node, struct error *error);
+
+int cuda_create_executable(struct cuda_program *program, void *const *constants,
+                           struct cuda_executable **result, struct error *error);
+void cuda_destroy_executable(struct executable *handle);
+int cuda_create_instance(struct program *base, int node, struct instance **result,
+                         struct error *error);
+void cuda_destroy_instance(struct instance *handle);
+
+int cuda_run(const struct executable *executable, struct instance *handle, const struct run *run);
+int cuda_poll(struct instance *handle, const struct run *run);
+void cuda_notify(struct instance *handle, int eventfd);
+
+/* Fails with -EDOM unless the GPU and the CPU engine agree on a seeded input. */
+int cuda_verify(const struct cuda_executable *executable, void *const *constants,
+                struct error *error);
