@@ -115,6 +115,12 @@ def test_serve_cleans_up(model_files):
     assert not os.path.exists(f"/proc/{pid}")
 
 
+def test_serve_takes_a_list_of_cpus():
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    with ringside.serve(cpus=cpus) as runtime:
+        assert [stream["cpu"] for stream in runtime.list()["streams"]] == cpus
+
+
 def test_serve_says_why_it_failed(tmp_path):
     with pytest.raises(ringside.Error, match=r"absent\.onnx"):
         ringside.serve(tmp_path / "absent.onnx")

@@ -55,7 +55,7 @@ int parse_key(PyObject *value, void *key);         /* uint32_t */
 int parse_timeout(PyObject *value, void *give_up); /* seconds or None, to a time or NEVER */
 int parse_path(PyObject *value, void *path);       /* bytes or None, to a borrowed string */
 int parse_shape(PyObject *value, void *shape);     /* a sequence, or None for a dynamic rank */
-int parse_tensor(PyObject *value, void *tensor);   /* (name, type, shape, bytes); borrows */
+int parse_tensor(PyObject *value, void *result);   /* (name, type, shape, bytes); borrows */
 
 /* A list of str as a NULL-ended array that borrows from it, to PyMem_Free(). */
 const char **parse_texts(PyObject *list);

@@ -5,7 +5,8 @@ from math import prod
 from typing import TYPE_CHECKING, Self
 
 from . import _core
-from ._tensors import Inputs, Outputs, RawTensor, TensorInfo
+from ._errors import ModelError
+from ._tensors import DYNAMIC, Inputs, Outputs, RawTensor, TensorInfo
 
 if TYPE_CHECKING:
     from ._dispatcher import Dispatcher
@@ -30,6 +31,8 @@ def _grown_shape(largest: Shape, needed: Shape) -> Shape:
 
 def _grown_outputs(outputs: list[RawTensor], needed: list[int]) -> list[RawTensor]:
     """A run can fail before it knows which output is too large; then they all grow."""
+    if not any(shape is None or DYNAMIC in shape for _, _, shape, _ in outputs):
+        raise ModelError("an output is larger than the shape that the model declares for it")
     pairs = list(zip(outputs, needed, strict=True))
     is_known = any(size > room for (*_, room), size in pairs)
     return [

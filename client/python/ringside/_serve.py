@@ -92,10 +92,12 @@ def serve(*models: PathLike | Mapping[str, PathLike], **options: object) -> Runt
     """Starts `ringside serve` on a private socket, and returns a client once it is ready.
 
     A model is a file, named after its stem, or a dict of files by name. `options` are the
-    command's, such as cpus="2,3", wait="spin" or state={"h_in": "h_out"}.
+    command's, such as cpus=[2, 3], wait="spin" or state={"h_in": "h_out"}.
     """
     if "socket" in options:
         raise TypeError("a private runtime chooses its own socket; see its `socket` attribute")
+    if isinstance(cpus := options.get("cpus"), list | tuple | set | range):
+        options["cpus"] = ",".join(map(str, cpus))
     operands = []
     for model in models:
         if isinstance(model, Mapping):
