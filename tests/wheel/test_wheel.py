@@ -45,7 +45,7 @@ def test_the_wheel_carries_its_libraries(tmp_path):
     wheel = Path(os.environ["RINGSIDE_WHEEL"]).resolve()
     names = zipfile.ZipFile(wheel).namelist()
     assert {"ringside/py.typed", "ringside/_core.pyi"} <= set(names)
-    assert [name for name in names if name.endswith((".h", ".1", ".3", ".service"))] == []
+    assert [name for name in names if ".data/" in name or "mesonpy" in name] == []
     install(wheel, tmp_path)
     assert_works(tmp_path)
 
