@@ -1,14 +1,20 @@
 """Runtimes whose GPU is the double."""
 
 import contextlib
+import sys
 from collections import Counter
 
+import onnx
 import pytest
 
 from tests.cuda import cases
 from tests.cuda.bundle.serving import Case, Runtime, eventually
 from tests.cuda.make_bundle import DOUBLE, FEED
-from tests.support import RINGSIDE
+from tests.support import RINGSIDE, ROOT
+from tests.support.runner import run_command
+
+# The generators of ONNX cases there import each other by their bare names.
+sys.path.append(str(ROOT / "tests/onnx"))
 
 PAIRS = {
     "allocate": "release",
@@ -72,3 +78,13 @@ def serve(double):
 @pytest.fixture
 def runtime(serve):
     return serve()
+
+
+@pytest.fixture
+def run_once(double, tmp_path):
+    def run(model, inputs):
+        onnx.save(model, tmp_path / "model.onnx")
+        target = ["--file", tmp_path / "model.onnx", "--device", "cuda", "--backend", "native"]
+        return run_command(target, inputs, env=double.environment)
+
+    return run

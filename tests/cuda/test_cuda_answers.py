@@ -1,24 +1,12 @@
 """The kernels, compiled for the host, give ONNX Runtime's answers through the ring."""
 
 import numpy as np
-import onnx
 import pytest
 
 from tests.cuda import cases
 from tests.cuda.bundle import checks
 from tests.cuda.operators import Builder
 from tests.support import RunError, assert_close, node_model, random_array, reference
-from tests.support.runner import run_command
-
-
-@pytest.fixture
-def run_once(double, tmp_path):
-    def run(model, inputs):
-        onnx.save(model, tmp_path / "model.onnx")
-        target = ["--file", tmp_path / "model.onnx", "--device", "cuda", "--backend", "native"]
-        return run_command(target, inputs, env=double.environment)
-
-    return run
 
 
 @pytest.mark.parametrize("name", cases.NAMES)

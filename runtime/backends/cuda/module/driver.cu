@@ -41,7 +41,9 @@ static bool is_fatal(cudaError_t code)
 {
     switch (code) {
     case cudaErrorAssert:
+    case cudaErrorContained:
     case cudaErrorECCUncorrectable:
+    case cudaErrorExternalDevice:
     case cudaErrorHardwareStackError:
     case cudaErrorIllegalAddress:
     case cudaErrorIllegalInstruction:
@@ -50,6 +52,7 @@ static bool is_fatal(cudaError_t code)
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
+    case cudaErrorMpsClientTerminated:
         return true;
     default:
         return false;
@@ -96,6 +99,20 @@ static int check_abilities(int device, struct error *error)
     return 0;
 }
 
+static void CUDART_CB do_nothing(cudaStream_t, cudaError_t, void *)
+{
+}
+
+/* If CUDA starts its callback thread on first use, that must not inherit a worker's CPU and
+ * priority: a polling worker would starve it, and with it the stream. */
+static int start_callbacks(int device, struct error *error)
+{
+    cudaError_t code = cudaStreamAddCallback(cudaStreamPerThread, do_nothing, nullptr, 0);
+    if (code == cudaSuccess)
+        code = cudaStreamSynchronize(cudaStreamPerThread);
+    return checked(code, device, "run a callback", error);
+}
+
 static int open_device(int device, struct error *error)
 {
     exclusively guard(capture_lock);
@@ -115,6 +132,8 @@ static int open_device(int device, struct error *error)
         return module_fail(error, -ENODEV, "there is no device cuda:%d; this process can see %d",
                            device, count);
     int status = check_abilities(device, error);
+    if (status == 0)
+        status = start_callbacks(device, error);
     return status < 0 ? status : products_open(device, error);
 }
 
