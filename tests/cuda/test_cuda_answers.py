@@ -6,13 +6,15 @@ import pytest
 from tests.cuda import cases
 from tests.cuda.bundle import checks
 from tests.cuda.operators import Builder
-from tests.support import RunError, assert_close, node_model, random_array, reference
+from tests.support import SANITIZED, RunError, assert_close, node_model, random_array, reference
 
 
 @pytest.mark.parametrize("name", cases.NAMES)
 def test_recorded_answers(runtime, case, name):
     if not cases.is_available(name):
         pytest.skip(f"the published models are not in {cases.SHARED_MODELS}")
+    if SANITIZED and name == "lstm_window":
+        pytest.skip("it is slow here, and a_window_slides runs the same model")
     checks.gives_recorded_answers(runtime, case(name))
 
 

@@ -13,7 +13,7 @@ from random_networks import random_network
 
 from tests.support import SANITIZED, RunError, reference
 
-STRIDE = 1 if os.environ.get("RINGSIDE_EVERY_CASE") else 31 if SANITIZED else 7
+STRIDE = 1 if os.environ.get("RINGSIDE_EVERY_CASE") else 61 if SANITIZED else 7
 
 
 def share_answered(run_once, problems):

@@ -25,10 +25,8 @@ static struct path path_of(const char *name)
     return path;
 }
 
-void require(bool condition, const char *rule)
+void report_broken(const char *rule)
 {
-    if (condition)
-        return;
     fprintf(stderr, "the CUDA double's rule was broken: %s\n", rule);
     abort();
 }

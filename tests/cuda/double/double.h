@@ -16,7 +16,9 @@
 
 #define DEVICE_COUNT 2
 
-void require(bool condition, const char *rule);
+_Noreturn void report_broken(const char *rule);
+#define require(condition, rule) ((condition) ? (void)0 : report_broken(rule))
+
 bool control_has(const char *name);
 bool control_take(const char *name);
 void wait_while_held(void);
