@@ -3,10 +3,9 @@ is_wheel = get_option('wheel')
 if is_wheel
   python = import('python').find_installation(pure: false)
   site_packages = python.get_install_dir()
-  python.install_sources('_ringside_command.py')
 else
   python = find_program(get_option('python'))
-  site_packages = ''
+  site_packages = 'unused'
 endif
 
 python_facts = run_command(
@@ -31,5 +30,14 @@ core_sources = files(
   'core/tensors.c',
   'core/wait.c',
 )
+
+wheel_targets = [
+  import('fs').copyfile(
+    '_ringside_command.py',
+    install: is_wheel,
+    install_dir: site_packages,
+    install_tag: 'python-runtime',
+  ),
+]
 
 subdir('ringside')

@@ -2,15 +2,15 @@
 
 import os
 import re
-import shlex
 import subprocess
+import sys
 import time
 
 import numpy as np
 import onnx
 import safetensors.numpy
 
-from tests.support import BUILD, RINGSIDE, graph_model, node, random_array
+from tests.support import BUILD, RINGSIDE, ROOT, graph_model, node, random_array
 
 HANG_LIMIT = 120
 OBS = random_array((1, 48))
@@ -56,7 +56,7 @@ def write_files(folder):
         "silero": voice,
         "silero/model": voice,
     }
-    for name in ("models/policy", "models/yunet", "detector"):
+    for name in ("models/policy", "models/yunet", "detector", "model"):
         models[name] = models["lstm"]
     arrays = {"obs": OBS, "audio": row, "rate": rate}
     arrays |= {"recorded/input_0": OBS, "recorded/output_0": actions}
@@ -76,7 +76,7 @@ class Terminal:
         self.folder = folder
         self.variables = {
             "RINGSIDE_SOCKET": str(folder / "socket"),
-            "PATH": f"{RINGSIDE.parent}:{os.environ['PATH']}",
+            "PATH": f"{RINGSIDE.parent}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
             "LD_LIBRARY_PATH": str(BUILD / "client"),
         }
         self.runtime = None
@@ -89,6 +89,8 @@ class Terminal:
         )
         text = re.sub(r"(group = )\w+", rf"\g<1>{os.getgid()}", text)
         text = re.sub(r"/(?:var|run|etc)/[\w/-]*/", f"{self.folder}/", text)
+        text = text.replace("client/examples/", f"{ROOT}/client/examples/")
+        text = text.replace("$(pkg-config --cflags ringside)", f"-I{ROOT}/include")
         return re.sub(r"(ringside bench [^#\n]*)", r"\1 --requests 20 --warm-up 0 ", text)
 
     def attempt(self, command, environment=os.environ):
@@ -109,11 +111,9 @@ class Terminal:
 
     def serve(self, command):
         self.stop()
-        words = shlex.split(command, comments=True)
+        in_foreground = "exec " + re.sub(r" &( |$)", " ", command)
         self.runtime = subprocess.Popen(
-            [word for word in words if word != "&"],
-            cwd=self.folder,
-            env=os.environ | self.variables,
+            in_foreground, shell=True, cwd=self.folder, env=os.environ | self.variables
         )
         give_up = time.monotonic() + HANG_LIMIT
         while self.attempt(["ringside", "list"]).returncode != 0:

@@ -12,7 +12,7 @@ from tests.support.package import interpreter_environment, needs_package
 
 # Other commands install, build or need a container engine. tests/install, tests/examples and the
 # tests of deployment and of the wheel cover what can be covered of those.
-RUNNABLE = ("ringside ", "until ringside ")
+RUNNABLE = ("ringside ", "until ringside ", "cc -O2 -shared ")
 
 PYTHON = [example for example in examples("python") if "import torch" not in example.text]
 

@@ -68,3 +68,8 @@ __all__ = [
     "export_aoti",
     "serve",
 ]
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    if _name != "Request":
+        globals()[_name].__module__ = __name__

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from _ringside_command import COMMAND, environment
+
 from ._client import Client, connect
 from ._errors import DisconnectedError, Error
 from ._sources import PathLike, spell_options
 
-COMMAND = Path(__file__).parent / "bin/ringside"
 STOP_SECONDS = 10
 LONGEST_FOLDER_BYTES = 60  # a socket's whole path has 107
 
@@ -65,7 +66,12 @@ class Runtime(Client):
         with self._log.open("ab") as log:
             self._children.append(
                 subprocess.Popen(
-                    command, stdin=stdin, stdout=log, stderr=log, start_new_session=True
+                    command,
+                    env=environment(),
+                    stdin=stdin,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
                 )
             )
 

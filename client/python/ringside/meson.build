@@ -1,7 +1,7 @@
 package_folder = site_packages / 'ringside'
 
 # The library is linked in and hidden, so that it cannot meet another libringside in the process.
-wheel_targets = [
+wheel_targets += [
   shared_module(
     '_core',
     core_sources,
