@@ -10,11 +10,16 @@ from tests.manual.pages import examples, script
 from tests.support import BUILD, ROOT, SANITIZED
 from tests.support.package import interpreter_environment, needs_package
 
+
+def needs_torch(example):
+    return re.search(r"import torch|\.pt2", example.text)
+
+
 # Other commands install, build or need a container engine. tests/install, tests/examples and the
 # tests of deployment and of the wheel cover what can be covered of those.
 RUNNABLE = ("ringside ", "until ringside ", "cc -O2 -shared ")
 
-PYTHON = [example for example in examples("python") if "import torch" not in example.text]
+PYTHON = [example for example in examples("python") if not needs_torch(example)]
 
 
 def commands(example):
@@ -32,6 +37,8 @@ def train_trees(path):
 
 @pytest.mark.parametrize("example", [*filter(commands, examples("sh"))], ids=str)
 def test_shell(terminal, example):
+    if "--device cuda" in example.text or needs_torch(example):
+        pytest.skip("it needs a GPU or a package compiled by PyTorch")
     if "model.txt" in example.text:
         train_trees(terminal.folder / "model.txt")
     for command in map(terminal.adapt, commands(example)):
