@@ -95,6 +95,7 @@ class Runtime:
         self.socket = str(self.folder / "ringside.sock")
         self.environment = os.environ | environment | {"RINGSIDE_SOCKET": self.socket}
         self.serve = [*wrapper, command, "serve", *options]
+        self.is_wrapped = bool(wrapper)
         self.children = []
 
     def start(self, arguments, **keywords):
@@ -104,7 +105,9 @@ class Runtime:
 
     def __enter__(self):
         with (self.folder / "log").open("w") as log:
-            self.process = self.start(self.serve, stdout=log, stderr=log)
+            self.process = self.start(
+                self.serve, stdout=log, stderr=log, start_new_session=self.is_wrapped
+            )
         try:
             eventually(self.is_ready)
         except BaseException:
@@ -138,6 +141,8 @@ class Runtime:
         assert self.process.wait(HANG_LIMIT_SECONDS) == 0, self.log()
 
     def clean_up(self):
+        if self.is_wrapped and self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         for child in self.children:
             child.kill()
             child.wait()
