@@ -7,7 +7,6 @@ import os
 
 import numpy as np
 import onnx
-import pytest
 from node_cases import cases
 from random_networks import random_network
 
