@@ -16,7 +16,6 @@ executable(
     'probe/job.c',
     'probe/main.c',
     'probe/onnxruntime.c',
-    'probe/onnxruntime_api.c',
     'probe/ring.c',
   ),
   c_args: iceoryx_headers == '' ? [] : ['-isystem', iceoryx_headers],

@@ -46,6 +46,7 @@ ringside_dep = declare_dependency(link_with: libringside, include_directories: p
 install_headers(
   '../include/ringside/admin.h',
   '../include/ringside/client.h',
+  '../include/ringside/plugin.h',
   '../include/ringside/tensor.h',
   subdir: 'ringside',
 )

@@ -2,6 +2,8 @@
 
 import os
 
+import os
+
 import pytest
 
 # ONNX Runtime, our reference, otherwise reports its use over the network.
@@ -10,6 +12,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import ISAS  # noqa: E402
+
+# What the native engine refuses stays refused, unless a test names the library itself.
+os.environ["RINGSIDE_ONNXRUNTIME"] = "/hidden-from-tests"
 
 
 @pytest.fixture(params=ISAS)

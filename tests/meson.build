@@ -1,5 +1,6 @@
 criterion = dependency('criterion')
 
+subdir('backends')
 subdir('bench')
 subdir('cuda')
 subdir('engine')

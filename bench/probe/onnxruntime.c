@@ -1,8 +1,9 @@
 /* ONNX Runtime in process, at its best: one thread, every optimization, and all tensors made in
  * advance, so that a call copies no input, output, state or window. */
 #include "contender.h"
-#include "onnxruntime_api.h"
 
+#include "backends/libraries.h"
+#include "backends/onnxruntime/api.h"
 #include "base/checked.h"
 
 #include <stdlib.h>
@@ -10,13 +11,11 @@
 
 /* The arguments of one run. The job's tensors come first, then the states. */
 struct binding {
-    ort_value *inputs[2 * MOST_TENSORS];
-    ort_value *outputs[2 * MOST_TENSORS];
+    OrtValue *inputs[2 * MOST_TENSORS];
+    OrtValue *outputs[2 * MOST_TENSORS];
 };
 
-static struct ort_api ort;
-static ort_session *session;
-static ort_memory *memory;
+static OrtSession *session;
 static const char *input_names[2 * MOST_TENSORS], *output_names[2 * MOST_TENSORS];
 static struct binding *bindings; /* one for each of the job's inputs */
 
@@ -26,38 +25,26 @@ static struct tensor_set states;
 /* For each key, zeros and then its rows. A window slides along them. */
 static char *history;
 
-static int checked(const ort_status *status, struct error *error)
+static int open_session(const struct job *job, struct error *error)
 {
-    return status ? fail(error, -EINVAL, "%s", ort.error_message(status)) : 0;
+    OrtSessionOptions *options = NULL;
+    int status = libraries_configure(job_text(job, "library"), NULL, error);
+    if (status == 0)
+        status = ort_load(error);
+    if (status == 0)
+        status = ort_create_options(&options, error);
+    if (status < 0)
+        return status;
+    return ort_check(ort.CreateSession(ort.environment, job_text(job, "model"), options, &session),
+                     -EINVAL, error);
 }
 
-static int open_session(const char *path, struct error *error)
+static int wrap(const ringside_tensor *info, void *data, OrtValue **value, struct error *error)
 {
-    ort_environment *environment = NULL;
-    ort_options *options = NULL;
-    const ort_status *status = ort.create_environment(ORT_LOG_ERRORS, "bench", &environment);
-    if (!status)
-        status = ort.create_options(&options);
-    if (!status)
-        status = ort.set_optimization(options, ORT_ALL_OPTIMIZATIONS);
-    if (!status)
-        status = ort.set_intra_threads(options, 1);
-    if (!status)
-        status = ort.set_inter_threads(options, 1);
-    if (!status)
-        status = ort.add_setting(options, "session.set_denormal_as_zero", "1");
-    if (!status)
-        status = ort.create_session(environment, path, options, &session);
-    if (!status)
-        status = ort.describe_memory(ORT_ARENA_ALLOCATOR, ORT_DEFAULT_MEMORY, &memory);
-    return checked(status, error);
-}
-
-static int wrap(const ringside_tensor *info, void *data, ort_value **value, struct error *error)
-{
-    return checked(ort.wrap_tensor(memory, data, info->bytes, info->shape.dims,
-                                   (size_t)info->shape.rank, (int)info->type, value),
-                   error);
+    return ort_check(ort.CreateTensorWithDataAsOrtValue(ort.cpu_memory, data, info->bytes,
+                                                        info->shape.dims, (size_t)info->shape.rank,
+                                                        info->type, value),
+                     -EINVAL, error);
 }
 
 static int name_tensors(const struct job *job, struct error *error)
@@ -114,7 +101,7 @@ static int bind_call(const struct job *job, size_t index, struct error *error)
         const struct binding *earlier = &bindings[index % period];
         memcpy(binding->outputs, earlier->outputs, sizeof binding->outputs);
         memcpy(binding->inputs + inputs->tensors, earlier->inputs + inputs->tensors,
-               states.tensors * sizeof(ort_value *));
+               states.tensors * sizeof(OrtValue *));
         return status;
     }
     for (size_t i = 0; status == 0 && i < outputs->tensors; i++)
@@ -135,9 +122,7 @@ static int open_onnxruntime(struct job *job, struct error *error)
     bindings = calloc(job->inputs.count, sizeof *bindings);
     if (!bindings)
         return fail_memory(error);
-    int status = ort_api_load(job_text(job, "library"), &ort, error);
-    if (status == 0)
-        status = open_session(job_text(job, "model"), error);
+    int status = open_session(job, error);
     if (status == 0)
         status = tensor_set_read(&states, job_text(job, "states"), error);
     if (status == 0)
@@ -151,10 +136,11 @@ static int open_onnxruntime(struct job *job, struct error *error)
 
 static int call_onnxruntime(struct job *job, size_t index, struct error *error)
 {
-    return checked(ort.run(session, NULL, input_names, bindings[index].inputs,
-                           job->inputs.tensors + states.tensors, output_names,
-                           job->outputs.tensors + states.tensors, bindings[index].outputs),
-                   error);
+    return ort_check(ort.Run(session, NULL, input_names,
+                             (const OrtValue *const *)bindings[index].inputs,
+                             job->inputs.tensors + states.tensors, output_names,
+                             job->outputs.tensors + states.tensors, bindings[index].outputs),
+                     -EINVAL, error);
 }
 
 const struct contender onnxruntime_contender = {"onnxruntime", open_onnxruntime, call_onnxruntime,

@@ -5,6 +5,12 @@ executable(
   dependencies: [ringside_dep, libm, threads],
 )
 executable('robot', 'robot.c', dependencies: [ringside_dep, threads])
+kalman_plugin = shared_module(
+  'kalman',
+  'kalman.c',
+  name_prefix: '',
+  include_directories: public_include,
+)
 
 if add_languages('cpp', required: get_option('tests'), native: false)
   executable(

@@ -95,6 +95,6 @@ const struct command inspect_command = {
                "Given safetensors or an .npz, it lists the tensors.",
     .least_operands = 1,
     .most_operands = 1,
-    .flags = {model_option_specs},
+    .flags = {library_flags, model_option_specs},
     .run = inspect,
 };

@@ -3,6 +3,9 @@
 #include "cli/command.h"
 #include "service/local.h"
 
+/* --onnxruntime and --libtorch. */
+extern const struct option_spec library_flags[];
+
 /* Loads a model into this process, with the model options among the flags. */
 int open_local_file(const struct arguments *arguments, const char *path, struct local_model **model,
                     struct error *error);

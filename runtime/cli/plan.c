@@ -51,8 +51,8 @@ static int try_plan(struct planning *planning, struct shape_guess *guess, struct
 {
     struct model_source source = model_files_source(&planning->files);
     struct compiled_model *model;
-    int status = compiled_model_create(&(struct backend_choice){&native_backend, NULL}, &source,
-                                       &planning->options, &model, error);
+    int status = compiled_model_create(&(struct backend_choice){.preferred = &native_backend},
+                                       &source, &planning->options, &model, error);
     if (status < 0)
         return status;
     status = plan_program(planning, model->program, guess, error);

@@ -70,7 +70,8 @@ static int run(const struct arguments *arguments, struct error *error)
         return fail(error, WRONG_USAGE, "give the name of a served model, or --file FILE");
     for (size_t i = 0; i < arguments->flag_count; i++) {
         const struct flag *flag = &arguments->flags[i];
-        if (flag->table == model_option_specs && strcmp(flag->spec->key, "stream") != 0)
+        if (flag->table == library_flags ||
+            (flag->table == model_option_specs && strcmp(flag->spec->key, "stream") != 0))
             return fail(error, WRONG_USAGE,
                         "--%s needs --file; a served model has the options that it was loaded with",
                         flag->spec->key);
@@ -91,6 +92,6 @@ const struct command run_command = {
                "They are converted to the model's types if their values fit. The outputs go to\n"
                "output_0.npy, output_1.npy, ... States and windows start from zeros.",
     .most_operands = ANY_NUMBER,
-    .flags = {run_flags, connection_flags, model_option_specs},
+    .flags = {run_flags, library_flags, connection_flags, model_option_specs},
     .run = run,
 };

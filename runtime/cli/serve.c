@@ -1,3 +1,4 @@
+#include "backends/libraries.h"
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "engine/kernels/isa.h"
@@ -107,6 +108,8 @@ static int serve(const struct arguments *arguments, struct error *error)
     int status = gather_settings(arguments, &settings, error);
     if (status == 0)
         status = isa_check(error);
+    if (status == 0)
+        status = libraries_configure(settings.onnxruntime, settings.libtorch, error);
     if (status == 0)
         status =
             service_run(&settings, (struct settings_reader){gather_settings, arguments}, error);

@@ -120,6 +120,7 @@ struct backend {
      * -ENOTSUP, here or from compile(), means a valid model that another backend might run. */
     int (*load)(const struct model_source *source, const struct model_options *options,
                 struct program **program, struct error *error);
+    /* NULL if load() does it all. */
     int (*compile)(struct program *program, const struct carry *carry, struct error *error);
     void (*destroy_program)(struct program *program);
 

@@ -1,5 +1,6 @@
 #include "container/compiled.h"
 
+#include "base/log.h"
 #include "base/references.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ static int compile_with(const struct backend *backend, const struct model_source
     model->backend = backend;
     model->program = program;
     status = signature_create(program, &model->options, &model->signature, error);
-    if (status == 0)
+    if (status == 0 && backend->compile)
         status = backend->compile(program, &model->signature.carry, error);
     if (status < 0)
         drop_program(model);
@@ -33,7 +34,7 @@ static int compile_with(const struct backend *backend, const struct model_source
 static int fall_back(const struct backend *backend, const struct model_source *source,
                      struct compiled_model *model, struct error *error)
 {
-    model->fallback_reason = strdup(error->message);
+    model->reason = model->fallback_reason = strdup(error->message);
     if (!model->fallback_reason)
         return fail_memory(error);
     int status = compile_with(backend, source, model, error);
@@ -50,6 +51,7 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
     if (!model)
         return fail_memory(error);
     atomic_init(&model->references, 1);
+    model->reason = choice->reason;
     int status = model_options_merge(&model->options, options, error);
     if (status == 0)
         status = compile_with(choice->preferred, source, model, error);
@@ -68,6 +70,13 @@ struct program_usage compiled_model_usage(const struct compiled_model *model)
     if (model->backend->usage)
         model->backend->usage(model->program, &usage);
     return usage;
+}
+
+void compiled_model_log_fallback(const struct compiled_model *model, const char *name)
+{
+    if (model->fallback_reason)
+        log_info("model %s: falling back on %s: %s", name, model->backend->name,
+                 model->fallback_reason);
 }
 
 struct compiled_model *compiled_model_retain(struct compiled_model *model)

@@ -10,11 +10,13 @@
 struct backend_choice {
     const struct backend *preferred;
     const struct backend *fallback;
+    const char *reason; /* for preferring the first; static */
 };
 
 struct compiled_model {
     atomic_uint references;
     const struct backend *backend;
+    const char *reason;    /* why that backend: the choice's, or `fallback_reason` */
     char *fallback_reason; /* why the preferred backend refused; NULL if it did not */
     struct program *program;
     struct model_options options;
@@ -29,6 +31,9 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
 
 /* Any thread. Zeros if the backend does not say. */
 struct program_usage compiled_model_usage(const struct compiled_model *model);
+
+/* Logs why the fallback runs the model, if it does. */
+void compiled_model_log_fallback(const struct compiled_model *model, const char *name);
 
 struct compiled_model *compiled_model_retain(struct compiled_model *model);
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -24,11 +25,13 @@ enum {
     PLANNER,
     LOOP_LIMIT,
     INPUT_TYPE,
+    INPUT,
+    OUTPUT,
     ALLOW_TF32,
 };
 
 const struct option_spec model_option_specs[] = {
-    [BACKEND] = {"backend", "NAME", "what runs the model: auto or native", false},
+    [BACKEND] = {"backend", "NAME", "auto, native, cuda, onnxruntime, aoti or plugin", false},
     [DEVICE] = {"device", "DEVICE", "where it runs: cpu, cuda or cuda:N", false},
     [STREAM] = {"stream", "NAME", "the stream for channels that name none", false},
     [INSTANCES] = {"instances", "N", "runs in flight at once (default: one a stream)", false},
@@ -41,6 +44,8 @@ const struct option_spec model_option_specs[] = {
                  false},
     [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
     [INPUT_TYPE] = {"input-type", "TYPE", "of a LightGBM model: float64 or float32", false},
+    [INPUT] = {"input", "NAME:TYPE[DIMS]", "of a .pt2 that does not describe itself", true},
+    [OUTPUT] = {"output", "NAME:TYPE[DIMS]", "likewise, as in y:float32[?,4]", true},
     [ALLOW_TF32] = {"allow-tf32", NULL, "let a GPU round large matrix products to TF32", false},
     {0},
 };
@@ -108,7 +113,8 @@ static int respell_switch(const char **value, struct error *error)
 /* Can point `value` at its standard spelling. */
 static int check_value(size_t key, const char **value, struct error *error)
 {
-    static const char *const backends[] = {"auto", "native", NULL};
+    static const char *const backends[] = {"auto", "native", "cuda", "onnxruntime",
+                                           "aoti", "plugin", NULL};
     static const char *const on_swap[] = {"keep", "reset", NULL};
     static const char *const planners[] = {"refined", "greedy", "bump", "disjoint", NULL};
     static const char *const input_types[] = {"float64", "float32", NULL};
@@ -134,6 +140,12 @@ static int check_value(size_t key, const char **value, struct error *error)
         return parse_integer(*value, 1, INT64_MAX, &number, error);
     case INPUT_TYPE:
         return respell_choice(value, input_types, error);
+    case INPUT:
+    case OUTPUT:
+        return fnmatch("?*:*\\[*]", *value, 0) == 0
+                   ? 0
+                   : fail(error, -EINVAL, "\"%s\" is not NAME:TYPE[DIMS], as in x:float32[1,16]",
+                          *value);
     default:
         return 0;
     }

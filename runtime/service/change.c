@@ -57,6 +57,8 @@ int change_admit(struct change *change, struct generation *generation, const cha
     int status = active ? check_replacement(change, generation, active, error) : 0;
     if (status < 0)
         return status;
+    if (!active || active->model != generation->model)
+        compiled_model_log_fallback(generation->model, change->model->name);
     generation->number = change->model->last_number + 1;
     generation->source = strdup(source);
     return generation->source ? 0 : fail_memory(error);

@@ -22,8 +22,10 @@ static int load(const char *path, const struct model_options *options,
         return status;
     status = model_files_load(&files, options, &(struct blob_home){SEGMENT_MEMFD, ANY_NODE},
                               generation, error);
-    if (status == 0)
+    if (status == 0) {
         (*generation)->digest = model_files_digest(&files);
+        compiled_model_log_fallback((*generation)->model, path);
+    }
     model_files_free(&files);
     if (status == 0)
         status = generation_fold(*generation, error);

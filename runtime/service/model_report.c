@@ -84,7 +84,7 @@ json_t *report_program(const struct generation *generation)
     struct program_usage usage = compiled_model_usage(model);
 
     json_t *report = json_pack("{ss}", "backend", model->backend->name);
-    report = report_set(report, "backend_reason", json_text(model->fallback_reason));
+    report = report_set(report, "backend_reason", json_text(model->reason));
     report = report_set(report, "device", json_text(device ? device : "cpu"));
     report = report_set(report, "options", report_options(&model->options));
     report = report_set(report, "inputs",

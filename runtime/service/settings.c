@@ -1,5 +1,6 @@
 #include "service/settings.h"
 
+#include "backends/libraries.h"
 #include "base/checked.h"
 #include "base/text.h"
 #include "shm/clock.h"
@@ -29,6 +30,8 @@ enum runtime_key {
     KEY_MAX_USER_CLIENTS,
     KEY_MAX_USER_CHANNELS,
     KEY_MAX_USER_MEMORY,
+    KEY_ONNXRUNTIME,
+    KEY_LIBTORCH,
 };
 
 const struct option_spec runtime_option_specs[] = {
@@ -53,6 +56,8 @@ const struct option_spec runtime_option_specs[] = {
     [KEY_MAX_USER_CHANNELS] = {"max-user-channels", "N", "channels for each user (4096)", false},
     [KEY_MAX_USER_MEMORY] = {"max-user-memory", "SIZE", "rings and states for each user (8GiB)",
                              false},
+    [KEY_ONNXRUNTIME] = {ONNXRUNTIME_OPTION},
+    [KEY_LIBTORCH] = {LIBTORCH_OPTION},
     {0},
 };
 
@@ -122,6 +127,8 @@ void settings_free(struct settings *settings)
     free(settings->models);
     free(settings->socket);
     free(settings->state_dir);
+    free(settings->onnxruntime);
+    free(settings->libtorch);
     settings_init(settings);
 }
 
@@ -223,6 +230,10 @@ static int set_runtime_key(struct settings *settings, enum runtime_key key, cons
         return parse_boolean(value, &settings->stats, error);
     case KEY_STATE_DIR:
         return set_path(&settings->state_dir, value, error);
+    case KEY_ONNXRUNTIME:
+        return set_path(&settings->onnxruntime, value, error);
+    case KEY_LIBTORCH:
+        return set_path(&settings->libtorch, value, error);
     case KEY_DRAIN_TIMEOUT:
         return parse_duration(value, &settings->drain_timeout_ns, error);
     case KEY_REPLAN_INTERVAL:
@@ -271,6 +282,8 @@ bool settings_agree(const struct settings *a, const struct settings *b, size_t k
         [KEY_MAX_USER_CLIENTS] = a->max_user_clients == b->max_user_clients,
         [KEY_MAX_USER_CHANNELS] = a->max_user_channels == b->max_user_channels,
         [KEY_MAX_USER_MEMORY] = a->max_user_memory == b->max_user_memory,
+        [KEY_ONNXRUNTIME] = same_path(a->onnxruntime, b->onnxruntime),
+        [KEY_LIBTORCH] = same_path(a->libtorch, b->libtorch),
     };
     _Static_assert(COUNT_OF(agreements) == COUNT_OF(runtime_option_specs) - 1, "each key has one");
     return agreements[key];

@@ -46,6 +46,8 @@ struct settings {
     int64_t max_user_clients;   /* for each user: 1024 */
     int64_t max_user_channels;  /* 4096 */
     int64_t max_user_memory;    /* bytes of rings and states, as in 512MiB; 8 GiB */
+    char *onnxruntime;          /* where that library is, or NULL */
+    char *libtorch;
 
     struct stream_settings *streams;
     size_t stream_count;

@@ -252,8 +252,8 @@ static json_t *list_constants(void)
 
 static int compile(struct compiled_model **model)
 {
-    return compiled_model_create(&(struct backend_choice){&native_backend, NULL}, &driver.source,
-                                 &driver.options, model, &driver.error);
+    return compiled_model_create(&(struct backend_choice){.preferred = &native_backend},
+                                 &driver.source, &driver.options, model, &driver.error);
 }
 
 /* Gives the results other than -ENOMEM, up to the first load that met no failure. */

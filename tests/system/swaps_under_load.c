@@ -13,6 +13,20 @@ static atomic_int observed[SWAPS + 2];
 static atomic_bool finished;
 static atomic_int answers;
 
+/* tests/backends repeats the first test on the other backends. It names ONNX Runtime's library, or
+ * a plugin or package of the layers, whose own weights then count as variant 0. */
+#define ONNXRUNTIME getenv("SWAP_TEST_ONNXRUNTIME")
+#define COMPILED_MODEL getenv("SWAP_TEST_MODEL")
+
+static int64_t load_layers(const char *name, int variant)
+{
+    if (!COMPILED_MODEL)
+        return load(name, layers_model(variant),
+                    ONNXRUNTIME ? OPTIONS("backend=onnxruntime") : NULL);
+    int64_t generation = load(name, COMPILED_MODEL, NULL);
+    return variant ? update(name, layers(variant)->checkpoint_path, NULL) : generation;
+}
+
 /* Fractions make the answers depend on the order of summation, so that equal bits mean more. */
 static void record_fresh_load(int variant)
 {
@@ -21,7 +35,7 @@ static void record_fresh_load(int variant)
         layers(variant)->w1[i][i % LAYERS_OUTPUTS] /= 3;
     }
     layers_checkpoint(variant);
-    CHECK(load("fresh", layers_model(variant), NULL) > 0);
+    CHECK(load_layers("fresh", variant) > 0);
     ringside_channel *channel = open_channel("fresh", NULL);
     for (int i = 0; i < INPUTS; i++) {
         ringside_request *request = layers_submit(channel, i);
@@ -74,7 +88,9 @@ static void check_observations(void)
 
 static int64_t publish(int variant, int way)
 {
-    if (way == 0)
+    if (COMPILED_MODEL && variant == 0)
+        return update("layers", COMPILED_MODEL, NULL);
+    if (way == 0 && !COMPILED_MODEL)
         return update("layers", layers(variant)->model_path, NULL);
     if (way == 1)
         return update_from("layers", LAYERS_IN_MEMORY(variant), NULL);
@@ -110,10 +126,10 @@ static void check_memory_returns(int64_t resident_kib, int64_t mappings, int64_t
 
 TEST(every_answer_equals_a_fresh_load_of_its_generation)
 {
-    SERVE("--poll-time", "20us");
+    SERVE("--poll-time", "20us", "--onnxruntime", ONNXRUNTIME ? ONNXRUNTIME : "");
     for (int variant = 0; variant < VARIANTS; variant++)
         record_fresh_load(variant);
-    CHECK_EQUAL(load("layers", layers(0)->model_path, NULL), 1);
+    CHECK_EQUAL(load_layers("layers", 0), 1);
     published[1] = 1;
     create_stream("second", SLEEPING);
     create_stream("asleep", SLEEPING);

@@ -104,7 +104,9 @@ def _named_tensors(
     if len(names) != len(specs) or len(set(names)) != len(names):
         raise ValueError(f"the module has {len(specs)} {role}s; give each a name of its own")
     values = {node.name: node.meta.get("val") for node in program.graph.nodes}
-    named = [(name, values.get(spec.arg.name)) for name, spec in zip(names, specs, strict=True)]
+    named: list[tuple[str, Any]] = [
+        (name, values.get(spec.arg.name)) for name, spec in zip(names, specs, strict=True)
+    ]
     for name, value in named:
         if not hasattr(value, "dtype"):
             raise ValueError(f'{role} "{name}" is not a tensor; only tensors can cross a ring')

@@ -1,3 +1,4 @@
+#include "backends/description.h"
 #include "backends/native/program.h"
 #include "base/text.h"
 #include "engine/graph/ahead.h"
@@ -67,34 +68,15 @@ static ringside_tensor describe_value(const char *name, const struct value *valu
     return (ringside_tensor){name, value->type, value->shape, value_bytes(value)};
 }
 
-/* Files often declare the shapes of the example that they were exported with, so a declaration
- * only fills in what inference leaves open, and never makes an output static. */
-static ringside_shape advertised_shape(ringside_shape inferred, const ringside_shape *declared)
-{
-    if (!shape_is_dynamic(&inferred) || declared->rank <= 0 ||
-        (inferred.rank >= 0 && inferred.rank != declared->rank))
-        return inferred;
-    ringside_shape open = *declared;
-    ringside_shape filled = *declared;
-    for (int i = 0; i < declared->rank; i++) {
-        open.dims[i] = inferred.rank < 0 ? RINGSIDE_DYNAMIC : inferred.dims[i];
-        if (open.dims[i] >= 0)
-            filled.dims[i] = open.dims[i];
-    }
-    return shape_is_dynamic(&filled) ? filled : open;
-}
-
 static int describe_signature(struct native_program *program, struct error *error)
 {
     struct model *model = program->model;
     const struct graph *graph = model->graph;
     size_t output_count = graph->result->input_count;
-    size_t metadata_count = 0;
-    for (const struct model_metadata *entry = model->metadata; entry; entry = entry->next)
-        metadata_count++;
     ringside_tensor *inputs = model_allocate(model, graph->input_count, sizeof *inputs);
     ringside_tensor *outputs = model_allocate(model, output_count, sizeof *outputs);
-    struct metadata_entry *metadata = model_allocate(model, metadata_count, sizeof *metadata);
+    size_t metadata_count;
+    const struct metadata_entry *metadata = list_metadata(model, &metadata_count);
     int *time_axes = model_allocate(model, graph->input_count, sizeof *time_axes);
     if (model->out_of_memory)
         return fail_memory(error);
@@ -107,9 +89,6 @@ static int describe_signature(struct native_program *program, struct error *erro
         outputs[i] = describe_value(graph->outputs[i].name, graph->result->inputs[i]);
         outputs[i].shape = advertised_shape(outputs[i].shape, &graph->outputs[i].shape);
     }
-    size_t at = metadata_count;
-    for (const struct model_metadata *entry = model->metadata; entry; entry = entry->next)
-        metadata[--at] = (struct metadata_entry){entry->key, entry->value};
     program->base = (struct program){
         .inputs = inputs,
         .input_count = graph->input_count,

@@ -48,7 +48,7 @@ static int read_declared_shape(const Onnx__Shape *declared, ringside_shape *shap
     return 0;
 }
 
-static int read_declared_type(const Onnx__Type *type, struct port *port, struct error *error)
+int read_declared_type(const Onnx__Type *type, struct port *port, struct error *error)
 {
     const char *kind = type ? kind_other_than_tensor(type) : NULL;
     if (kind)
@@ -63,7 +63,7 @@ static int read_declared_type(const Onnx__Type *type, struct port *port, struct 
     return result;
 }
 
-static int check_model_input(const struct port *port, struct error *error)
+int check_model_input(const struct port *port, struct error *error)
 {
     if (port->type == TYPE_UNKNOWN)
         return fail(error, -EINVAL, "it has no element type");

@@ -35,12 +35,11 @@ static int refuse_file(struct bytes contents, enum wire_status status, struct er
                 status == WIRE_OK ? "graph" : "valid list of fields");
 }
 
-static int read_model(struct reader *reader)
+int read_header(struct reader *reader, struct bytes *graph)
 {
     struct bytes contents = reader->source->contents;
-    struct bytes graph;
     enum wire_status status = wire_check(contents);
-    if (status != WIRE_OK || !wire_last(contents, FIELD_MODEL_GRAPH, &graph))
+    if (status != WIRE_OK || !wire_last(contents, FIELD_MODEL_GRAPH, graph))
         return refuse_file(contents, status, reader->error);
     const Onnx__Model *fields = reader_unpack(reader, &onnx__model__descriptor, contents);
     if (!fields)
@@ -52,7 +51,15 @@ static int read_model(struct reader *reader)
     reader->fields = fields;
     for (size_t i = 0; i < fields->n_metadata; i++)
         model_add_metadata(reader->model, fields->metadata[i]->key, fields->metadata[i]->value);
-    int result = read_functions(reader, contents);
+    return 0;
+}
+
+static int read_model(struct reader *reader)
+{
+    struct bytes graph;
+    int result = read_header(reader, &graph);
+    if (result == 0)
+        result = read_functions(reader, reader->source->contents);
     return result < 0 ? result : read_graph(reader, reader->model->graph, NULL, graph);
 }
 

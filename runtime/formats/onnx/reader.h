@@ -66,6 +66,11 @@ struct file_tensor {
     const void *data; /* fit for value_store() */
 };
 
+/* onnx.c */
+
+/* Checks that the source is a model, and reads its small fields and its metadata. */
+int read_header(struct reader *reader, struct bytes *graph);
+
 /* reader.c */
 
 /* Zeroed memory that lasts until reader_release() of an earlier `reader->scratch`. */
@@ -84,6 +89,12 @@ int reader_expand(struct reader *reader, size_t bytes);
 const char *canonical_domain(const char *domain);
 
 /* tensor.c */
+
+#define LOCATION_EXTERNAL 1
+
+/* As much external data as `tensor` needs; with NULL, as much as the fields name. */
+int read_external(struct reader *reader, const Onnx__Tensor *fields,
+                  const struct file_tensor *tensor, struct bytes *data);
 
 int read_element_type(int32_t number, ringside_type *type, struct error *error);
 int check_rank(size_t rank, struct error *error);
@@ -117,6 +128,10 @@ int read_nodes(struct reader *reader, struct graph *graph, const struct call *ca
                struct bytes message, enum large_field number);
 
 /* graph.c */
+
+/* Leaves alone what the declaration leaves open. */
+int read_declared_type(const Onnx__Type *type, struct port *port, struct error *error);
+int check_model_input(const struct port *port, struct error *error);
 
 int read_graph(struct reader *reader, struct graph *graph, const struct call *call,
                struct bytes message);

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define LOCATION_EXTERNAL 1
-
 int read_element_type(int32_t number, ringside_type *type, struct error *error)
 {
     static const char *const unsupported[] = {
@@ -68,8 +66,8 @@ static const char *external_entry(const Onnx__Tensor *fields, const char *key, c
     return fallback;
 }
 
-static int read_external(struct reader *reader, const Onnx__Tensor *fields, size_t bytes,
-                         struct file_tensor *tensor)
+int read_external(struct reader *reader, const Onnx__Tensor *fields,
+                  const struct file_tensor *tensor, struct bytes *data)
 {
     struct error *error = reader->error;
     const char *location = external_entry(fields, "location", "");
@@ -80,7 +78,9 @@ static int read_external(struct reader *reader, const Onnx__Tensor *fields, size
     if (parse_integer(external_entry(fields, "offset", "0"), 0, INT64_MAX, &offset, error) < 0 ||
         parse_integer(external_entry(fields, "length", "0"), 0, INT64_MAX, &length, error) < 0)
         return fail_within(error, -EINVAL, "the offset or length of its external data");
-    if (length != 0 && (size_t)length != bytes)
+    size_t bytes = (size_t)length;
+    if (tensor && shape_bytes(&tensor->shape, tensor->type, &bytes) && length != 0 &&
+        (size_t)length != bytes)
         return refuse_size(tensor, bytes, (size_t)length, "bytes", error);
     if (!reader->source->external)
         return fail(error, -EINVAL, "its external data \"%s\" is not available", location);
@@ -89,12 +89,14 @@ static int read_external(struct reader *reader, const Onnx__Tensor *fields, size
     int result = reader->source->external(reader->source->context, location, &file, error);
     if (result < 0)
         return result;
+    if (!tensor && length == 0 && (size_t)offset <= file.size)
+        bytes = file.size - (size_t)offset;
     if (!range_fits((size_t)offset, bytes, file.size))
         return fail(error, -EINVAL,
                     "its external data \"%s\" is truncated or belongs to another model: it has %zu "
                     "bytes, and the tensor needs %zu from offset %" PRId64,
                     location, file.size, bytes, offset);
-    tensor->data = bytes ? file.data + offset : (const void *)"";
+    *data = (struct bytes){bytes ? file.data + offset : (const void *)"", bytes};
     return 0;
 }
 
@@ -149,9 +151,12 @@ static int read_contents(struct reader *reader, const Onnx__Tensor *fields, stru
         result = read_shape(fields->dims, fields->n_dims, tensor, &bytes, reader->error);
     if (result < 0)
         return result;
-    if (fields->location == LOCATION_EXTERNAL)
-        return read_external(reader, fields, bytes, tensor);
-    struct bytes raw;
+    struct bytes raw = {0};
+    if (fields->location == LOCATION_EXTERNAL) {
+        result = read_external(reader, fields, tensor, &raw);
+        tensor->data = raw.data;
+        return result;
+    }
     if (!wire_last(message, FIELD_TENSOR_RAW, &raw) || raw.size == 0)
         return read_typed(reader, message, bytes, tensor);
     if (raw.size != bytes)

@@ -162,6 +162,7 @@ static _Noreturn void run_body(const struct test *test, bool epoll)
     alarm(HANG_SECONDS);
     /* No default may lead to a runtime that is not the test's own. */
     CHECK_OK(setenv("RINGSIDE_SOCKET", SOCKET, 1));
+    CHECK_OK(setenv("RINGSIDE_ONNXRUNTIME", "/hidden-from-tests", 1)); /* refusals stay refusals */
     if (epoll)
         CHECK_OK(setenv("RINGSIDE_IO", "epoll", 1));
     test->body();
