@@ -1,0 +1,66 @@
+"""What ONNX Runtime passes of ONNX's node cases also passes under --backend auto."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+from serving import ONNXRUNTIME, run_file
+
+from tests.onnx.node_cases import SUPPORTED_TYPES, cases
+from tests.support import SANITIZED, RunError
+
+LEAST_FALLBACKS = 100
+SILENT = 4
+
+
+def has_numeric_ports(case):
+    ports = (*case.model.graph.input, *case.model.graph.output)
+    return all(port.type.tensor_type.elem_type in SUPPORTED_TYPES for port in ports)
+
+
+def agree(actual, expected):
+    """To ONNX's relative tolerance."""
+    return len(actual) == len(expected) and all(
+        (a.dtype, a.shape) == (e.dtype, e.shape)
+        and np.allclose(a.astype(np.float64), e.astype(np.float64), 1e-3, 1e-6, equal_nan=True)
+        for a, e in zip(actual, expected, strict=True)
+    )
+
+
+def onnxruntime_passes(case):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = SILENT
+    try:
+        session = onnxruntime.InferenceSession(case.path, options, ["CPUExecutionProvider"])
+        names = [port.name for port in session.get_inputs()]
+        outputs = session.run(None, dict(zip(names, case.arrays("input"), strict=True)))
+    except Exception:
+        return False
+    return agree(outputs, case.arrays("output"))
+
+
+def complaint(case):
+    try:
+        outputs = run_file(case.path, case.arrays("input"), "--onnxruntime", ONNXRUNTIME)
+    except RunError as error:
+        return str(error)
+    return None if agree(outputs, case.arrays("output")) else "a wrong answer"
+
+
+def test_cases_that_the_native_engine_may_refuse():
+    """The others must pass natively, which tests/onnx checks."""
+    open_cases = {
+        name: case
+        for name, case in cases("node").items()
+        if has_numeric_ports(case) and case.grounds_for_refusal
+    }
+    stride = 5 if SANITIZED else 1
+    sample = list(open_cases.items())[::stride]
+    required = {name: case for name, case in sample if onnxruntime_passes(case)}
+    with ThreadPoolExecutor(min(4, os.cpu_count())) as pool:
+        complaints = dict(zip(required, pool.map(complaint, required.values()), strict=True))
+    print(f"ONNX Runtime passes {len(required)} of {len(sample)} cases")
+    assert {name: text for name, text in complaints.items() if text} == {}
+    assert len(required) >= LEAST_FALLBACKS // stride
