@@ -95,3 +95,17 @@ def test_the_end_of_the_channel_wakes_every_task(runtime, freezer, error):
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     assert [type(result) for result in run(main())] == [error] * 3
+
+
+def test_a_second_event_loop_is_refused(runtime, freezer):
+    channel = runtime.open("affine")
+
+    async def main():
+        freezer.freeze()
+        task = await started(channel, X)
+        with pytest.raises(ringside.ConcurrentUseError):
+            await asyncio.to_thread(run, channel.run_async({"x": X}))
+        freezer.thaw()
+        return await task
+
+    assert_affine(run(main()))

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from . import _core
+from ._dispatcher import Dispatcher
 from ._errors import ModelError
 from ._tensors import DYNAMIC, Inputs, Outputs, RawTensor, TensorInfo
-
-if TYPE_CHECKING:
-    from ._dispatcher import Dispatcher
 
 Shape = tuple[int, ...]
 Shapes = Mapping[str, Sequence[int]]
@@ -53,9 +51,8 @@ class Channel(_core.Channel):
         ring = open_ring([], [])
         super().__init__(ring)
         self._open_ring = open_ring
-        self._has_state = ring.has_state()
         self._shapes = dict(shapes)
-        self._dispatcher: Dispatcher | None = None
+        self._dispatcher = Dispatcher(ring.has_state())
         inputs, outputs = ring.tensors()
         self.inputs = tuple(map(TensorInfo._from_raw, inputs))
         self.outputs = tuple(map(TensorInfo._from_raw, outputs))
@@ -84,10 +81,6 @@ class Channel(_core.Channel):
         self, inputs: Inputs, *, key: int = 0, deadline: float | None = None
     ) -> Outputs:
         """run() for asyncio. Tasks can share a channel; their requests run in order."""
-        if self._dispatcher is None:
-            from ._dispatcher import Dispatcher  # asyncio is slow to import
-
-            self._dispatcher = Dispatcher(self._has_state)
         return await self._dispatcher.run(self, inputs, key, deadline)
 
     def reset_state(self, key: int | None = None) -> None:

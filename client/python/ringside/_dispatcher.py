@@ -1,6 +1,7 @@
 """A channel's requests under asyncio."""
 
 import asyncio
+import threading
 from collections import deque
 from dataclasses import dataclass
 
@@ -31,6 +32,8 @@ class Dispatcher:
         self._has_state = has_state
         self._queued: deque[_Job] = deque()
         self._flying: deque[tuple[_Job, _core.Request]] = deque()
+        self._awaited: set[object] = set()  # while there are any, the loop cannot change
+        self._adopting = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._watched: tuple[_core.Ring, int] | None = None  # the ring keeps the descriptor open
         self._timer: asyncio.TimerHandle | None = None
@@ -39,23 +42,28 @@ class Dispatcher:
         self, channel: _core.Channel, inputs: Inputs, key: int, deadline: float | None
     ) -> Outputs:
         loop = asyncio.get_running_loop()
-        if loop is not self._loop:
-            self._adopt(channel, loop)
         job = _Job(inputs, key, deadline, loop.create_future())
-        self._queued.append(job)
-        self._advance(channel)
+        with self._adopting:
+            if loop is not self._loop:
+                self._adopt(channel, loop)
+            self._awaited.add(job.future)
         try:
+            self._queued.append(job)
+            self._advance(channel)
             outputs, request = await job.future
         except asyncio.CancelledError:
             self._advance(channel)
             raise
+        finally:
+            self._awaited.discard(job.future)
         request._restore_answer()  # other tasks may have been answered since
         return outputs
 
     def _adopt(self, channel: _core.Channel, loop: asyncio.AbstractEventLoop) -> None:
         channel._arm()  # in a forked child this raises, and leaves the parent's loop alone
-        if self._loop and not self._loop.is_closed() and (self._queued or self._flying):
+        if self._loop and not self._loop.is_closed() and self._awaited:
             raise ConcurrentUseError("another event loop is using the channel")
+        self._awaited.clear()
         self._queued.clear()
         self._flying.clear()
         self._watched = self._timer = None
