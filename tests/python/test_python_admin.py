@@ -121,6 +121,12 @@ def test_serve_takes_a_list_of_cpus():
         assert [stream["cpu"] for stream in runtime.list()["streams"]] == cpus
 
 
+def test_serve_finds_the_onnx_runtime_of_this_python(model_files, monkeypatch):
+    monkeypatch.delenv("RINGSIDE_ONNXRUNTIME", raising=False)
+    with ringside.serve(model_files["affine"], backend="onnxruntime") as runtime:
+        assert_affine(runtime.open("affine").run({"x": X}))
+
+
 def test_serve_says_why_it_failed(tmp_path):
     with pytest.raises(ringside.Error, match=r"absent\.onnx"):
         ringside.serve(tmp_path / "absent.onnx")
