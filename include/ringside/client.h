@@ -116,6 +116,7 @@ int ringside_submit(ringside_request *request);
  *   -EDOM       the model failed on these values
  *   -EINVAL     the shapes do not fit the model
  *   -EMSGSIZE   an output is larger than the channel's room for it
+ *   -EIO        the device or the backend failed
  *   -ENOENT, -ESHUTDOWN, -EPIPE   the model, the stream or the runtime went away */
 int ringside_wait(ringside_request *request, int64_t timeout_ns);
 
