@@ -133,10 +133,13 @@ class Lab:
         return runtime
 
     def onnxruntime(self, case: Case) -> Side:
-        """The peer. Its answers become what the case's other sides must give."""
         (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
+        return self.peer("onnxruntime", case, library)
+
+    def peer(self, contender: str, case: Case, library: Path) -> Side:
+        """A library in process. Its answers become what the case's other sides must give."""
         options = case.write(self.scratch) | {"library": library, "model": case.peer_model}
-        side = Side(self._probe("onnxruntime", **options))
+        side = Side(self._probe(contender, **options))
         with side.turn() as probe:
             self._expected[case.name, case.keys] = probe.answers(case.answer_layout())
         return side

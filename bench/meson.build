@@ -16,6 +16,7 @@ executable(
     'probe/job.c',
     'probe/main.c',
     'probe/onnxruntime.c',
+    'probe/package.c',
     'probe/ring.c',
   ),
   c_args: iceoryx_headers == '' ? [] : ['-isystem', iceoryx_headers],

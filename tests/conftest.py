@@ -2,8 +2,6 @@
 
 import os
 
-import os
-
 import pytest
 
 # ONNX Runtime, our reference, otherwise reports its use over the network.

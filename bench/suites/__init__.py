@@ -7,7 +7,7 @@ from inspect import cleandoc
 
 from ..lab import Lab
 from ..report import Row
-from . import models, python, scheduling, state, swaps, transport
+from . import backends, models, python, scheduling, state, swaps, transport
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ BENCHMARKS = {
     "workloads": Benchmark(models.workloads, PEER),
     "avx2": Benchmark(models.avx2, "with AVX-512"),
     "published": Benchmark(models.published, PEER),
+    "backends": Benchmark(backends.backends, "in process"),
     "python": Benchmark(python.python, PEER),
     "statistics": Benchmark(transport.statistics, "without"),
     "transport": Benchmark(transport.transport, "peer"),

@@ -13,6 +13,7 @@ from serving import MODULES, ONNXRUNTIME, run_file, run_served, serving, swap_un
 
 from tests.cli.support import assert_mentions, by_name, failure, report, save_policy, weights
 from tests.support import (
+    BUILD,
     ROOT,
     RunError,
     assert_close,
@@ -248,6 +249,12 @@ def test_the_environment_and_the_loaders_path_find_the_library(unusual, tmp_path
 def test_a_library_without_the_cuda_provider_says_so(unusual):
     message = failure("inspect", unusual, "--device", "cuda", *FORCED)
     assert_mentions(message, "no CUDA provider", "onnxruntime-gpu")
+
+
+def test_auto_on_a_device_falls_back_too(unusual):
+    env = {"RINGSIDE_CUDA_MODULE": str(BUILD / "tests/cuda/cuda-double.so")}
+    message = failure("inspect", unusual, "--device", "cuda", *LIBRARY, env=env)
+    assert_mentions(message, "Det", "no CUDA provider")
 
 
 def test_telemetry_is_off_before_the_library_is_loaded(unusual):
