@@ -58,7 +58,7 @@ char *describe_call(const char *in_spec, const char *out_spec, const struct prog
 
 /* run.c */
 
-int aoti_create_instance(struct program *program, int node, struct instance **instance,
+int aoti_create_instance(struct program *program, int node, struct instance **result,
                          struct error *error);
-void aoti_destroy_instance(struct instance *instance);
-int aoti_run(const struct executable *executable, struct instance *instance, const struct run *run);
+void aoti_destroy_instance(struct instance *base);
+int aoti_run(const struct executable *base, struct instance *base_instance, const struct run *run);

@@ -27,7 +27,7 @@ struct ort_executable {
 int ort_describe_tensor(const OrtTensorTypeAndShapeInfo *info, ringside_type *type,
                         ringside_shape *shape, struct error *error);
 
-int ort_create_instance(struct program *program, int node, struct instance **instance,
+int ort_create_instance(struct program *program, int node, struct instance **result,
                         struct error *error);
-void ort_destroy_instance(struct instance *instance);
-int ort_run(const struct executable *executable, struct instance *instance, const struct run *run);
+void ort_destroy_instance(struct instance *base);
+int ort_run(const struct executable *base, struct instance *base_instance, const struct run *run);
