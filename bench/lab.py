@@ -132,13 +132,13 @@ class Lab:
         runtime.wait_until_ready()
         return runtime
 
-    def onnxruntime(self, case: Case) -> Side:
+    def onnxruntime(self, case: Case, **options: object) -> Side:
         (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
-        return self.peer("onnxruntime", case, library)
+        return self.peer("onnxruntime", case, library, **options)
 
-    def peer(self, contender: str, case: Case, library: Path) -> Side:
+    def peer(self, contender: str, case: Case, library: Path, **options: object) -> Side:
         """A library in process. Its answers become what the case's other sides must give."""
-        options = case.write(self.scratch) | {"library": library, "model": case.peer_model}
+        options |= case.write(self.scratch) | {"library": library, "model": case.peer_model}
         side = Side(self._probe(contender, **options))
         with side.turn() as probe:
             self._expected[case.name, case.keys] = probe.answers(case.answer_layout())

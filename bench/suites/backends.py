@@ -46,13 +46,17 @@ def package_case(folder: Path) -> Case:
 
 
 def backends(lab: Lab) -> Iterator[Row]:
-    """The p50 of another backend's library through the ring, against the same one in process."""
+    """The p50 of another backend's library through the ring, against the same one in process.
+
+    The library runs on the worker's CPU in both, since two CPUs can differ by more than the ring.
+    """
     flags = ["--backend=onnxruntime", f"--onnxruntime={Path(onnxruntime.__file__).parent}"]
     for name in WORKLOADS:
         with lab.experiment():
             case = lab.case(name)
-            sides = lab.onnxruntime(case), lab.ring(case, lab.serve(case, flags=flags))
-            row = added(lab, f"ONNX Runtime, `{name}`", *sides)
+            peer = lab.onnxruntime(case, cpu=lab.cpus.worker)
+            ring = lab.ring(case, lab.serve(case, flags=flags))
+            row = added(lab, f"ONNX Runtime, `{name}`", peer, ring)
         yield row
 
     label, torch = "AOTInductor, `signal`", importlib.util.find_spec("torch")
@@ -62,7 +66,7 @@ def backends(lab: Lab) -> Iterator[Row]:
     library = Path(torch.origin).parent
     with lab.experiment():
         case = package_case(lab.build / "bench")
-        peer = lab.peer("package", case, library)
+        peer = lab.peer("package", case, library, cpu=lab.cpus.worker)
         ring = lab.ring(case, lab.serve(case, flags=[f"--libtorch={library}"]))
         row = added(lab, label, peer, ring)
     yield row
