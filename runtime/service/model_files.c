@@ -2,11 +2,13 @@
 
 #include "backends/choice.h"
 #include "base/file.h"
+#include "formats/format.h"
 #include "shm/paths.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 int open_external_by_path(void *model_path, const char *name)
@@ -16,7 +18,8 @@ int open_external_by_path(void *model_path, const char *name)
 
 int model_files_read(const char *path, struct model_files *files, struct error *error)
 {
-    *files = (struct model_files){.open_external = open_external_by_path, .context = (char *)path};
+    *files = (struct model_files){
+        .name = path, .open_external = open_external_by_path, .context = (char *)path};
     return file_read_path(AT_FDCWD, path, &files->contents, error);
 }
 
@@ -69,13 +72,41 @@ struct model_source model_files_source(struct model_files *files)
     return (struct model_source){files->contents, give_external, files};
 }
 
+static bool is_named_as_code(const char *path)
+{
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') : path;
+    const char *extension = strrchr(name, '.');
+    return extension && (strcasecmp(extension, ".pt2") == 0 || strcmp(extension, ".so") == 0 ||
+                         strstr(name, ".so."));
+}
+
+/* Formats go by contents, but nobody expects model.onnx to run as a program. */
+static int refuse_disguised_code(const struct model_files *files,
+                                 const struct model_options *options, struct error *error)
+{
+    const char *backend = model_option(options, "backend", 0);
+    enum file_format format;
+    if (!files->name || is_named_as_code(files->name) ||
+        (backend && strcmp(backend, "auto") != 0) ||
+        format_detect(files->contents, &format, NULL) < 0 ||
+        (format != FORMAT_SHARED_LIBRARY && format != FORMAT_TORCH_PACKAGE))
+        return 0;
+    bool is_plugin = format == FORMAT_SHARED_LIBRARY;
+    return fail(error, -EINVAL,
+                "it is %s, and loading it would run its code; if you trust it, name it *.%s or "
+                "give --backend %s",
+                format_name(format), is_plugin ? "so" : "pt2", is_plugin ? "plugin" : "aoti");
+}
+
 int model_files_load(struct model_files *files, const struct model_options *options,
                      const struct blob_home *home, struct generation **generation,
                      struct error *error)
 {
     struct model_source source = model_files_source(files);
     struct backend_choice choice;
-    int status = backends_choose(&source, options, &choice, error);
+    int status = refuse_disguised_code(files, options, error);
+    if (status == 0)
+        status = backends_choose(&source, options, &choice, error);
     return status < 0 ? status
                       : generation_load(&choice, &source, options, home, generation, error);
 }

@@ -13,6 +13,7 @@ struct external_file {
 };
 
 struct model_files {
+    const char *name; /* as the user knows it; NULL for the runtime's own saved copy */
     struct bytes contents;
     struct external_file *externals;
     file_opener *open_external;

@@ -106,7 +106,8 @@ static int read_file(struct change *change, struct sent_source *source, bool mod
                      const struct model_options *restated, struct generation **generation,
                      struct error *error)
 {
-    struct model_files files = {.open_external = open_callers_external, .context = source};
+    struct model_files files = {
+        .name = source->label, .open_external = open_callers_external, .context = source};
     enum file_format format = FORMAT_ONNX;
     int status = file_read(source->fd, &files.contents, error);
     if (status == 0)

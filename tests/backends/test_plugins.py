@@ -150,3 +150,10 @@ def test_a_plugin_has_no_device():
 
 def test_swaps_under_load():
     swap_under_load(SWAP_TEST_MODEL=LAYERS)
+
+
+def test_code_under_a_models_name_is_loaded_only_on_request(tmp_path):
+    disguised = tmp_path / "model.onnx"
+    disguised.write_bytes(KALMAN.read_bytes())
+    assert_mentions(failure("inspect", disguised), "run its code", "--backend plugin")
+    assert report("inspect", disguised, "--backend", "plugin")["backend"] == "plugin"
