@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from ..cases import workload_case
-from ..lab import WAIT_MODES, Figure, Lab
+from ..lab import WAIT_MODES, Figure, Lab, Side
 from ..probing import Pace, Samples
 from ..report import Row, as_long, judged, number
 
@@ -100,25 +100,38 @@ def pipelined(lab: Lab) -> Iterator[Row]:
     yield judged("`signal`", ours.over(peer), "x the rate", "≥ 8", *rates)
 
 
+def first_calls(lab: Lab, side: Side, title: str, target: str = "") -> Iterator[Row]:
+    busy = lab.pace(0.02)
+    for label, gap in SILENCES.items():
+        if lab.quick and gap >= 1:
+            continue
+        silent = replace(busy, duration=0.1, interval=gap)
+        turns = partial(side.latency, silent), partial(side.latency, busy)
+        first, usual = (Figure.percentile(each, 50) for each in lab.alternate(*turns, rounds=5))
+        yield as_long(f"{title}, after {label}", first, usual, target)
+
+
 def after_silences(lab: Lab, name: str, wait: str, idle_channels: int) -> Iterator[Row]:
+    crowd = f", {idle_channels} idle channels" if idle_channels else ""
+    target = "≤ 1.5" if wait == "spin" and not idle_channels else ""
     with lab.experiment():
         side = lab.ring(lab.case(name), wait=wait, channels=1 + idle_channels)
-        busy = lab.pace(0.02)
-        for label, gap in SILENCES.items():
-            if lab.quick and gap >= 1:
-                continue
-            silent = replace(busy, duration=0.1, interval=gap)
-            turns = partial(side.latency, silent), partial(side.latency, busy)
-            first, usual = (Figure.percentile(each, 50) for each in lab.alternate(*turns, rounds=5))
-            crowd = f", {idle_channels} idle channels" if idle_channels else ""
-            target = "≤ 1.5" if wait == "spin" and not idle_channels else ""
-            yield as_long(f"`{name}`, {wait}{crowd}, after {label}", first, usual, target)
+        yield from first_calls(lab, side, f"`{name}`, {wait}{crowd}", target)
 
 
 def silence(lab: Lab) -> Iterator[Row]:
-    """The first request after a silence, against the median of requests back to back."""
+    """The first request after a silence, against the median of requests back to back.
+
+    The last rows show what the same silences do to a bare ping-pong and to a call in process.
+    """
     for wait in WAIT_MODES:
         yield from after_silences(lab, "policy", wait, 0)
     yield from after_silences(lab, "policy", "spin", IDLE_CHANNELS)
     yield from after_silences(lab, "signal", "spin", 0)
     yield from after_silences(lab, "signal", "spin", IDLE_CHANNELS)
+    with lab.experiment():
+        yield from first_calls(lab, lab.echo("ping-pong", lab.case("nothing")), "bare ping-pong")
+    for name in "policy", "signal":
+        with lab.experiment():
+            side = lab.onnxruntime(lab.case(name))
+            yield from first_calls(lab, side, f"`{name}` in ONNX Runtime")

@@ -54,6 +54,7 @@ struct program {
     size_t constant_count;
     const char *frozen;   /* why it can take no weight update; NULL if it can */
     bool run_time_varies; /* with the input's values, as for a Loop */
+    bool can_rehearse;    /* a run has no effect but its outputs, so an idle worker can add some */
     size_t ahead_bytes;   /* what work_ahead() keeps for each key; 0 if there is no such work */
 };
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define MOST_FLIGHTS 8
+#define MOST_REHEARSAL_BYTES 16384
 
 /* For one command: enough to save round trips, and too little to hold the worker up for long. */
 #define RECORD_BATCH_BYTES ((size_t)64 << 10)
@@ -147,6 +148,18 @@ static int create_flights(struct channel *channel, const struct backend *backend
     return 0;
 }
 
+static int create_rehearsal_slot(struct channel *channel, struct error *error)
+{
+    size_t bytes = channel->layout.slot_bytes;
+    if (channel->state || channel->inputs.is_dynamic || bytes > MOST_REHEARSAL_BYTES)
+        return 0;
+    channel->rehearsal_slot = aligned_alloc(RING_SEPARATION, bytes);
+    if (!channel->rehearsal_slot)
+        return fail_memory(error);
+    explicit_bzero(channel->rehearsal_slot, bytes);
+    return 0;
+}
+
 static int create_ring(struct channel *channel, enum segment_kind kind, int node,
                        struct error *error)
 {
@@ -196,6 +209,8 @@ int channel_allocate(struct channel *channel, const struct compiled_model *model
         status = keyed_state_allocate(channel->state, memory, channel->device, node, error);
     if (status == 0)
         status = create_flights(channel, model->backend, error);
+    if (status == 0)
+        status = create_rehearsal_slot(channel, error);
     return status < 0 ? status : create_bells(channel, client_bell, error);
 }
 
@@ -218,6 +233,7 @@ void channel_destroy(struct channel *channel)
         free(channel->flights[i].run.outputs);
     }
     container_release(channel->container);
+    free(channel->rehearsal_slot);
     free(channel->flights);
     free(channel->state);
     free(channel->inputs.ports);

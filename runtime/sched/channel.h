@@ -59,6 +59,7 @@ struct channel {
     uint64_t client_nap_rung;
     struct keyed_state *state; /* or NULL */
     struct warming warming;
+    char *rehearsal_slot; /* like a slot, but the runtime's own; or NULL */
 
     /* Fixed at open. */
     struct container *container;

@@ -227,6 +227,19 @@ enum serving channel_serve(struct channel *channel, struct lease *lease, int ref
     return flight->status == -ECANCELED || flight->status == -ETIME ? SKIPPED : SERVED;
 }
 
+void channel_rehearse(struct channel *channel, struct lease *lease)
+{
+    const void *published =
+        atomic_load_explicit(&channel->container->published, memory_order_relaxed);
+    if (!channel->rehearsal_slot || channel->flight_count || !lease->instance ||
+        published != lease->publication || !lease->publication->program->can_rehearse)
+        return;
+    struct flight *flight = flight_at(channel, 0);
+    flight->slot = channel->rehearsal_slot;
+    flight->deadline = 0;
+    run_model(channel, lease, flight);
+}
+
 static void poll_device(struct channel *channel, struct flight *flight)
 {
     struct pending_run *pending = &flight->pending;

@@ -20,6 +20,9 @@ enum serving {
 /* Starts the request that channel_has_request() saw. If `refusal` is not 0, that is its answer. */
 enum serving channel_serve(struct channel *channel, struct lease *lease, int refusal);
 
+/* Runs the model on zeros, for nobody, if it and the channel allow that. */
+void channel_rehearse(struct channel *channel, struct lease *lease);
+
 /* Answers the pending runs that are over, in order. Whether there was one. */
 bool channel_reap(struct channel *channel);
 

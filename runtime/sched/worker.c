@@ -19,6 +19,11 @@
 #define WARM_SLICE_BYTES ((size_t)16 << 10)
 #define REWARM_SLICE_BYTES ((size_t)4 << 10)
 
+/* A request that arrives during a rehearsal waits for it, so they are short, and too rare for p99.
+ */
+#define LONGEST_REHEARSAL (20 * MICROSECOND)
+#define IDLE_TIME_PER_REHEARSAL 300
+
 #define AGING_INTERVAL (250 * MILLISECOND)
 
 /* Nothing rings when another worker frees an instance, or for a doorbell that cannot be watched. */
@@ -267,18 +272,27 @@ static void mind_lease(struct stream *stream)
     }
 }
 
-/* Through a silence, interrupts and an SMT sibling push the last model out of the cache. */
-static void keep_warm(struct stream *stream)
-{
-    if (stream->lease.instance &&
-        !lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
-        stream->rewarming = (struct warming){0};
-}
-
 struct idleness {
     uint64_t passes;
     int64_t since; /* 0 until the clock is first read */
+    int64_t last_rehearsal;
 };
+
+/* Through a silence, interrupts and an SMT sibling push the last model's weights and code out of
+ * the caches. */
+static void keep_warm(struct stream *stream, struct idleness *idleness, int64_t now)
+{
+    struct channel *channel = stream->last_served;
+    if (stream->lease.instance &&
+        !lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
+        stream->rewarming = (struct warming){0};
+    if (channel && channel->run_ns <= LONGEST_REHEARSAL &&
+        now - idleness->last_rehearsal >
+            (channel->run_ns + REQUEST_OVERHEAD_NS) * IDLE_TIME_PER_REHEARSAL) {
+        idleness->last_rehearsal = now;
+        channel_rehearse(channel, &stream->lease);
+    }
+}
 
 static void idle(struct stream *stream, struct idleness *idleness)
 {
@@ -288,10 +302,11 @@ static void idle(struct stream *stream, struct idleness *idleness)
     bool is_over = limit == 0;
     if (++idleness->passes % PASSES_PER_CLOCK == 0) {
         int64_t now = clock_now();
-        idleness->since = idleness->since ? idleness->since : now;
+        if (idleness->since == 0)
+            idleness->since = idleness->last_rehearsal = now;
         is_over |= limit > 0 && now - idleness->since >= limit;
         age_if_due(stream, now);
-        keep_warm(stream);
+        keep_warm(stream, idleness, now);
     }
     if (is_over) {
         nap(stream);

@@ -239,3 +239,15 @@ TEST(any_mixture_of_waits_and_releases_gives_the_right_answers)
         held[i] = NULL;
     }
 }
+
+TEST(a_worker_that_keeps_itself_warm_leaves_held_answers_alone)
+{
+    SERVE(negate_model(), "--wait", "spin");
+    ringside_channel *channel = open_channel("negate", CHANNEL(.slots = 2));
+    ringside_request *held[] = {negate_submit(channel, 1), negate_submit(channel, 2)};
+    CHECK_OK(ringside_wait_empty(channel, PATIENCE));
+    sleep_for(5 * MOMENT);
+    negate_collect(held[0], 1);
+    negate_collect(held[1], 2);
+    negate_round_trip(channel, 3);
+}

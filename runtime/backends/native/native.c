@@ -221,6 +221,7 @@ static int native_compile(struct program *base, const struct carry *carry, struc
         return status;
     program->has_dynamic_shapes = has_dynamic_shapes(program);
     base->run_time_varies = program->schedule.has_loop;
+    base->can_rehearse = !program->has_dynamic_shapes && !program->schedule.has_loop;
     base->ahead_bytes = program->schedule.ahead_bytes;
     return layout_create(&program->layout, &program->schedule, program->planner, error);
 }
