@@ -4,6 +4,8 @@ test(
              dependencies: [runtime_dep, criterion]),
 )
 
+test('nodes', executable('test_nodes', 'test_nodes.c', dependencies: [runtime_dep, criterion]))
+
 foreach name : ['pool', 'reclaim']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: runtime_dep),
        suite: 'concurrent', timeout: 120)
