@@ -289,8 +289,8 @@ TEST(a_user_has_a_limit_on_rings_and_states)
     SERVE(counter_model(1, COUNTER_WIDTH), "--state", "total=next", "--max-user-memory", "1MiB");
     CHECK_FAILS(try_open("counter", CHANNEL(.keys = 65536)), -ENOSPC, "max-user-memory");
     CHECK_EQUAL(load("rows", rows_model(), NULL), 1);
-    ringside_tensor input = FLOATS("x", 20000, ROW_WIDTH);
-    ringside_channel_options *large = CHANNEL(.slots = 1, .inputs = &input, .input_count = 1);
+    ringside_tensor input = FLOATS("x", 2000, ROW_WIDTH);
+    ringside_channel_options *large = CHANNEL(.slots = 10, .inputs = &input, .input_count = 1);
     ringside_channel *channel = open_channel("rows", large);
     CHECK_FAILS(try_open("rows", large), -ENOSPC, "max-user-memory");
     ringside_close(channel);
