@@ -70,6 +70,8 @@ typedef struct ringside_change_options {
     /* -ESTALE unless this is the staged generation (fold, swap), the previous one (rollback) or the
      * active one (load, update, stage). 0: any. */
     uint64_t generation;
+
+    /* load: "key=value" for each model option of the command line, then NULL */
     const char *const *model_options;
 } ringside_change_options;
 

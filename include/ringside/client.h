@@ -165,9 +165,8 @@ int ringside_descriptor(const ringside_channel *channel);
  * ringside_wait() has not returned yet; then do not sleep. Fails with -EPIPE. */
 int ringside_arm(ringside_channel *channel, bool *answered);
 
-/* Waits, in the first channel's mode, until channels[*index] holds such a request. If several
- * do, they take turns. Fails with
- * -ETIMEDOUT, or -EINVAL if no channel holds a request to wait for. */
+/* Waits, in the first channel's mode, until channels[*index] holds such a request. If several do,
+ * they take turns. Fails with -ETIMEDOUT, or -EINVAL if no channel holds a request to wait for. */
 int ringside_wait_any(ringside_channel *const *channels, size_t count, int64_t timeout_ns,
                       size_t *index);
 
