@@ -7,7 +7,7 @@ import pytest
 # ONNX Runtime, our reference, otherwise reports its use over the network.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.cli.support")
 
 from tests.support import ISAS  # noqa: E402
 

@@ -258,6 +258,10 @@ static int run_open(struct task *task)
     if (status == 0)
         status = write_reply(opening, client_bell);
     lineup_release(&opening->lineup); /* here, in case this is the last reference */
+    if (status < 0) {
+        channel_destroy(opening->channel); /* so that a refusal leaves nothing tied up */
+        opening->channel = NULL;
+    }
     return status;
 }
 

@@ -5,9 +5,7 @@ import tempfile
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("tests.cli.support")
-
-from tests.cli.support import OBSERVATION, Runtime, save_policy, weights  # noqa: E402
+from tests.cli.support import OBSERVATION, Runtime, save_policy, weights
 
 
 @pytest.fixture(autouse=True)
