@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #define HANG_SECONDS 180
+#define SOAK_HANG_SECONDS 3600
 #define REASON_SIZE 256
 
 static struct test *tests;
@@ -28,6 +29,12 @@ void test_register(struct test *test)
     while (*last)
         last = &(*last)->next;
     *last = test;
+}
+
+bool soaking(void)
+{
+    const char *value = getenv("RINGSIDE_SOAK");
+    return value && *value;
 }
 
 void skip(const char *reason)
@@ -159,7 +166,7 @@ void join_thread(pthread_t thread)
 
 static _Noreturn void run_body(const struct test *test, bool epoll)
 {
-    alarm(HANG_SECONDS);
+    alarm(soaking() ? SOAK_HANG_SECONDS : HANG_SECONDS);
     /* No default may lead to a runtime that is not the test's own. */
     CHECK_OK(setenv("RINGSIDE_SOCKET", SOCKET, 1));
     CHECK_OK(setenv("RINGSIDE_ONNXRUNTIME", "/hidden-from-tests", 1)); /* refusals stay refusals */

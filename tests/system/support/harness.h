@@ -47,6 +47,9 @@ void test_register(struct test *test);
 /* Runs twice: with io_uring, and with both sides forced to the epoll fallback. */
 #define TEST_EACH_IO(name) DECLARE_TEST(name, true)
 
+/* Whether RINGSIDE_SOAK is set, as by `./dev soak`: tests then take their long form. */
+bool soaking(void);
+
 _Noreturn void skip(const char *reason);
 
 __attribute__((format(printf, 2, 3))) _Noreturn void fail_at(const char *place, const char *format,
