@@ -15,6 +15,7 @@ enum call {
     CALL_EXPORT = 14,
     CALL_MAP = 15,
     CALL_STATS = 16,
+    CALL_PROFILE = 17,
 
     CALL_LOAD = 20,
     CALL_UNLOAD = 21,

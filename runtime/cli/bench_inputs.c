@@ -45,11 +45,10 @@ static int add_variants(struct bench_inputs *inputs, const ringside_tensor *expe
     return 0;
 }
 
-int bench_inputs_make(const ringside_channel *signature, const char *const *words,
+int bench_inputs_make(const ringside_tensor *expected, size_t count, const char *const *words,
                       size_t word_count, struct bench_inputs *inputs, struct error *error)
 {
-    *inputs = (struct bench_inputs){.variants = word_count ? 1 : 0};
-    const ringside_tensor *expected = ringside_describe_inputs(signature, &inputs->count);
+    *inputs = (struct bench_inputs){.count = count, .variants = word_count ? 1 : 0};
     int status =
         word_count ? read_inputs(words, word_count, expected, inputs->count, &inputs->values, error)
                    : add_variants(inputs, expected, error);

@@ -15,6 +15,6 @@ struct bench_inputs {
 
 /* One set from the files that `words` name, as read_inputs() takes them. Without words, many sets:
  * random floats, zeros of other types, and 1 for a dynamic dimension. Free after a failure too. */
-int bench_inputs_make(const ringside_channel *signature, const char *const *words,
+int bench_inputs_make(const ringside_tensor *expected, size_t count, const char *const *words,
                       size_t word_count, struct bench_inputs *inputs, struct error *error);
 void bench_inputs_free(struct bench_inputs *inputs);

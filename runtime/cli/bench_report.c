@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/json.h"
+#include "cli/bench_profile.h"
 #include "cli/output.h"
 #include "service/settings.h"
 #include "shm/clock.h"
@@ -57,7 +58,8 @@ static json_t *report_histogram(const struct histogram *times)
     return rows;
 }
 
-json_t *bench_report(const struct bench_plan *plan, const struct bench_result *result)
+json_t *bench_report(const struct bench_plan *plan, const struct bench_result *result,
+                     json_t *profile)
 {
     const struct histogram *times = &result->times;
     double seconds = (double)MAX(result->elapsed_ns, 1) / SECOND;
@@ -70,46 +72,25 @@ json_t *bench_report(const struct bench_plan *plan, const struct bench_result *r
     report = with(report, "seconds", json_real(seconds));
     report = with(report, "requests_per_second", json_real((double)times->count / seconds));
     report = with(report, "latency_ns", report_percentiles(times));
+    if (profile)
+        report = with(report, "profile", json_incref(profile));
     return with(report, "histogram", report_histogram(times));
-}
-
-static json_int_t integer_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static double real_at(const json_t *object, const char *key)
-{
-    return json_real_value(json_object_get(object, key));
-}
-
-static struct short_text time_text(json_int_t nanoseconds)
-{
-    static const char *const units[] = {"ns", "µs", "ms", "s"};
-    double amount = (double)nanoseconds;
-    size_t unit = 0;
-    for (; amount >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
-        amount /= 1000;
-    int decimals = unit == 0 ? 0 : (amount < 99.95) + (amount < 9.995);
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%.*f %s", decimals, amount, units[unit]);
-    return out;
 }
 
 static void print_summary(const json_t *report)
 {
     char pace[64] = "closed loop";
-    if (real_at(report, "rate"))
-        snprintf(pace, sizeof pace, "%.10g requests a second each", real_at(report, "rate"));
-    json_int_t clients = integer_at(report, "clients");
+    if (member_real(report, "rate"))
+        snprintf(pace, sizeof pace, "%.10g requests a second each", member_real(report, "rate"));
+    json_int_t clients = member_number(report, "clients");
     print_line("%s: %lld client%s, %s, wait %s",
                json_string_value(json_object_get(report, "model")), clients,
                clients == 1 ? "" : "s", pace, json_string_value(json_object_get(report, "wait")));
-    print_line("%lld requests in %.2f s: %.0f a second", integer_at(report, "requests"),
-               real_at(report, "seconds"), real_at(report, "requests_per_second"));
-    if (integer_at(report, "unsent"))
+    print_line("%lld requests in %.2f s: %.0f a second", member_number(report, "requests"),
+               member_real(report, "seconds"), member_real(report, "requests_per_second"));
+    if (member_number(report, "unsent"))
         print_line("The rate was not kept: %lld more were due when the run ended.",
-                   integer_at(report, "unsent"));
+                   member_number(report, "unsent"));
 }
 
 static int print_percentiles(const json_t *latency, struct error *error)
@@ -118,7 +99,7 @@ static int print_percentiles(const json_t *latency, struct error *error)
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
         table_add(&table, "%s", percentiles[i].name);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        table_add(&table, "%s", time_text(integer_at(latency, percentiles[i].name)).text);
+        table_add(&table, "%s", time_text(member_number(latency, percentiles[i].name)).text);
     return table_print(&table, error);
 }
 
@@ -128,15 +109,15 @@ static int print_histogram(const json_t *rows, struct error *error)
     const json_t *row;
     json_int_t tallest = 1;
     json_array_foreach (rows, index, row)
-        tallest = MAX(tallest, integer_at(row, "count"));
+        tallest = MAX(tallest, member_number(row, "count"));
 
     struct table table = {.columns = 3, .right_aligned = 0x3, .indent = "  "};
     table_add_row(&table, (const char *[]){"from", "requests", "", NULL});
     json_array_foreach (rows, index, row) {
         /* Rounded up, so that a single outlier shows. */
-        json_int_t count = integer_at(row, "count");
+        json_int_t count = member_number(row, "count");
         json_int_t length = (count * (json_int_t)(sizeof bar - 1) + tallest - 1) / tallest;
-        table_add(&table, "%s", time_text(integer_at(row, "from_ns")).text);
+        table_add(&table, "%s", time_text(member_number(row, "from_ns")).text);
         table_add(&table, "%lld", count);
         table_add(&table, "%.*s", (int)length, bar);
     }
@@ -151,5 +132,10 @@ int bench_print(const json_t *report, struct error *error)
     if (status < 0)
         return status;
     putchar('\n');
-    return print_histogram(json_object_get(report, "histogram"), error);
+    status = print_histogram(json_object_get(report, "histogram"), error);
+    const json_t *profile = json_object_get(report, "profile");
+    if (status < 0 || !profile)
+        return status;
+    putchar('\n');
+    return bench_print_profile(profile, error);
 }

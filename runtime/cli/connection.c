@@ -35,16 +35,22 @@ int connect_runtime(const struct arguments *arguments, ringside_client **client,
                           error);
 }
 
+int parse_report(const char *text, json_t **report, struct error *error)
+{
+    json_error_t cause = {0};
+    *report = json_loads(text, 0, &cause);
+    return *report ? 0 : fail(error, -EPROTO, "cannot read the runtime's report: %s", cause.text);
+}
+
 int fetch_report(ringside_client *client, const char *model, json_t **report, struct error *error)
 {
     char *text;
     int status = model ? ringside_describe(client, model, &text) : ringside_list(client, &text);
     if (status < 0)
         return library_result(status, error);
-    json_error_t cause = {0};
-    *report = json_loads(text, 0, &cause);
+    status = parse_report(text, report, error);
     free(text);
-    return *report ? 0 : fail(error, -EPROTO, "cannot read the runtime's report: %s", cause.text);
+    return status;
 }
 
 int with_runtime(const struct arguments *arguments,

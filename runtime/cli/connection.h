@@ -19,6 +19,8 @@ int connect_runtime(const struct arguments *arguments, ringside_client **client,
 /* Passes a library call's result on, with its message. */
 int library_result(int status, struct error *error);
 
+int parse_report(const char *text, json_t **report, struct error *error);
+
 /* The report of one model, or of the runtime if `model` is NULL. */
 int fetch_report(ringside_client *client, const char *model, json_t **report, struct error *error);
 

@@ -3,6 +3,8 @@
 #include "backends/libraries.h"
 #include "engine/kernels/isa.h"
 
+#include <string.h>
+
 const struct option_spec library_flags[] = {{ONNXRUNTIME_OPTION}, {LIBTORCH_OPTION}, {0}};
 
 int open_local_file(const struct arguments *arguments, const char *path, struct local_model **model,
@@ -19,4 +21,19 @@ int open_local_file(const struct arguments *arguments, const char *path, struct 
         status = local_model_open(path, &options, model, error);
     model_options_free(&options);
     return status;
+}
+
+int refuse_file_flags(const struct arguments *arguments, struct error *error)
+{
+    if (arguments->operand_count == 0)
+        return fail(error, WRONG_USAGE, "give the name of a served model, or --file FILE");
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct flag *flag = &arguments->flags[i];
+        if (flag->table == library_flags ||
+            (flag->table == model_option_specs && strcmp(flag->spec->key, "stream") != 0))
+            return fail(error, WRONG_USAGE,
+                        "--%s needs --file; a served model has the options that it was loaded with",
+                        flag->spec->key);
+    }
+    return 0;
 }

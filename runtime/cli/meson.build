@@ -6,6 +6,7 @@ ringside_command = executable(
   'bench_histogram.c',
   'bench_inputs.c',
   'bench_load.c',
+  'bench_profile.c',
   'bench_report.c',
   'change.c',
   'checkpoint.c',

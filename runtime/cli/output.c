@@ -191,3 +191,16 @@ int table_print(struct table *table, struct error *error)
     free(table->cells);
     return table->out_of_memory ? fail_memory(error) : 0;
 }
+
+struct short_text time_text(int64_t nanoseconds)
+{
+    static const char *const units[] = {"ns", "µs", "ms", "s"};
+    double amount = (double)nanoseconds;
+    size_t unit = 0;
+    for (; amount >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1000;
+    int decimals = unit == 0 ? 0 : (amount < 99.95) + (amount < 9.995);
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", decimals, amount, units[unit]);
+    return out;
+}

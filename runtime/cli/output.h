@@ -36,6 +36,9 @@ struct short_text {
 /* "512 B", "1.5 MiB". Meant for a format argument: size_text(bytes).text */
 struct short_text size_text(uint64_t bytes);
 
+/* "85 ns", "4.20 µs" */
+struct short_text time_text(int64_t nanoseconds);
+
 /* Aligned columns, of which the first row is the heading. Start with {.columns = N}. */
 struct table {
     size_t columns;

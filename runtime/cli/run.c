@@ -5,7 +5,6 @@
 #include "cli/remote_run.h"
 #include "cli/results.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 static const struct option_spec run_flags[] = {
@@ -66,17 +65,10 @@ static int run(const struct arguments *arguments, struct error *error)
     const char *path = flag_value(arguments, "file");
     if (path)
         return run_file(path, arguments, error);
-    if (arguments->operand_count == 0)
-        return fail(error, WRONG_USAGE, "give the name of a served model, or --file FILE");
-    for (size_t i = 0; i < arguments->flag_count; i++) {
-        const struct flag *flag = &arguments->flags[i];
-        if (flag->table == library_flags ||
-            (flag->table == model_option_specs && strcmp(flag->spec->key, "stream") != 0))
-            return fail(error, WRONG_USAGE,
-                        "--%s needs --file; a served model has the options that it was loaded with",
-                        flag->spec->key);
-    }
-    int status = with_runtime(arguments, run_served, error);
+    int status = refuse_file_flags(arguments, error);
+    if (status < 0)
+        return status;
+    status = with_runtime(arguments, run_served, error);
     struct stat file;
     if (status < 0 && stat(arguments->operands[0], &file) == 0 && S_ISREG(file.st_mode))
         error_append(error, " (to run the file %s itself, put --file before it)",

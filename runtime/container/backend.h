@@ -55,6 +55,7 @@ struct program {
     const char *frozen;   /* why it can take no weight update; NULL if it can */
     bool run_time_varies; /* with the input's values, as for a Loop */
     bool can_rehearse;    /* a run has no effect but its outputs, so an idle worker can add some */
+    size_t node_count;    /* for time_nodes() */
     size_t ahead_bytes;   /* what work_ahead() keeps for each key; 0 if there is no such work */
 };
 
@@ -97,6 +98,21 @@ struct run {
 struct program_usage {
     size_t arena_bytes;
     uint64_t overflows; /* runs that outgrew their plan */
+};
+
+struct node_time {
+    const char *name;
+    const char *type;
+    ringside_shape shape; /* of its first output */
+    bool is_ahead;
+    int64_t calls;
+    int64_t ns; /* without the nodes of its subgraphs */
+};
+
+struct node_timer {
+    struct node_time *nodes;
+    int64_t clock_ns; /* the cost of reading the clock, which is taken off */
+    int64_t total_ns; /* for the backend */
 };
 
 /* For a backend whose device has memory of its own. */
@@ -165,6 +181,10 @@ struct backend {
     /* Makes a new plan if runs have outgrown the current one; the container then replaces the
      * instances. */
     int (*replan)(struct program *program, bool *changed, struct error *error);
+
+    /* Describes the nodes as the instance last ran them, with no time yet, and makes its runs add
+     * theirs. A NULL timer ends that. */
+    void (*time_nodes)(struct instance *instance, struct node_timer *timer);
 
     /* Any thread, at any time. */
     void (*usage)(const struct program *program, struct program_usage *usage);

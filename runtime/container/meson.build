@@ -8,6 +8,7 @@ runtime_sources += files(
   'keys.c',
   'lease.c',
   'options.c',
+  'profile.c',
   'signature.c',
   'trial.c',
   'weights.c',

@@ -144,11 +144,10 @@ static void trial_close(struct trial *trial)
     free(trial->run.outputs);
 }
 
-static int run_to_end(struct trial *trial)
+int trial_repeat(struct trial *trial)
 {
     const struct backend *backend = trial->model->backend;
     struct instance *instance = trial->instance->instance;
-    int64_t start = clock_now();
     int status = trial->model->program->ahead_bytes ? RUN_PENDING : 0;
     for (bool restart = true; status == RUN_PENDING; restart = false)
         status = backend->work_ahead(trial->executable, instance, &trial->run, restart);
@@ -158,6 +157,13 @@ static int run_to_end(struct trial *trial)
         nanosleep(&(struct timespec){.tv_nsec = 10 * MICROSECOND}, NULL);
         status = backend->poll(instance, &trial->run);
     }
+    return status;
+}
+
+static int run_to_end(struct trial *trial)
+{
+    int64_t start = clock_now();
+    int status = trial_repeat(trial);
     trial->run_ns = clock_now() - start;
     return status;
 }
@@ -243,6 +249,23 @@ int trial_run(struct generation *generation, struct pooled_instance *instance,
         status = conclude(&trial, outputs, NULL, error);
     trial_close(&trial);
     return status;
+}
+
+int trial_create(struct generation *generation, struct pooled_instance *instance,
+                 const struct tensor_list *inputs, struct trial **trial, struct error *error)
+{
+    *trial = malloc(sizeof **trial);
+    if (!*trial)
+        return fail_memory(error);
+    int status = trial_open(*trial, generation, instance, inputs, error);
+    return status == 0 ? run_with_room(*trial, error) : status;
+}
+
+void trial_destroy(struct trial *trial)
+{
+    if (trial)
+        trial_close(trial);
+    free(trial);
 }
 
 static int run_zeros(struct generation *generation, struct pooled_instance *instance,

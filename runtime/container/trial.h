@@ -12,6 +12,14 @@
 int trial_run(struct generation *generation, struct pooled_instance *instance,
               const struct tensor_list *inputs, struct tensor_list *outputs, struct error *error);
 
+/* A run to repeat: it is set up and run once as trial_run() does, and later failures go to the same
+ * `error`. Destroy it after a failure too. */
+struct trial;
+int trial_create(struct generation *generation, struct pooled_instance *instance,
+                 const struct tensor_list *inputs, struct trial **trial, struct error *error);
+int trial_repeat(struct trial *trial);
+void trial_destroy(struct trial *trial);
+
 /* Runs on zeros at the smallest shapes, and times that if `run_ns` is not NULL. A model is free to
  * refuse such an input, which leaves the results alone; this fails only for what no input would
  * cure, such as a state that changes shape. */

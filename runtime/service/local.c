@@ -94,3 +94,12 @@ json_t *local_model_report(const struct local_model *model)
     report = report_set(report, "digest", json_string(model->generation->digest.hex));
     return report_set(report, "constants", report_constants(model->generation));
 }
+
+int local_model_profile(struct local_model *model, const struct tensor_list *inputs,
+                        json_t **report, struct error *error)
+{
+    uint64_t mode = fp_mode_flush_denormals();
+    int status = report_profile(model->generation, inputs, report, error);
+    fp_mode_set(mode);
+    return status;
+}

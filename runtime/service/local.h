@@ -22,3 +22,7 @@ int local_model_run(struct local_model *model, const struct tensor_list *inputs,
 
 /* The members of a model's report (ringside_describe) that do not depend on a runtime. */
 json_t *local_model_report(const struct local_model *model);
+
+/* What report_profile() gives. */
+int local_model_profile(struct local_model *model, const struct tensor_list *inputs,
+                        json_t **report, struct error *error);

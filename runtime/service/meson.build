@@ -13,6 +13,8 @@ runtime_sources += files(
   'open_call.c',
   'ports.c',
   'process.c',
+  'profile_call.c',
+  'profile_report.c',
   'query.c',
   'registry.c',
   'reload.c',

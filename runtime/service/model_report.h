@@ -1,6 +1,7 @@
 /* What reports say about a generation. Members are only ever added. NULL means out of memory. */
 #pragma once
 
+#include "base/tensors.h"
 #include "container/generation.h"
 
 #include <jansson.h>
@@ -17,6 +18,10 @@ json_t *report_constants(const struct generation *generation);
 
 /* number, role, source, digest and folded. */
 json_t *report_generation(const struct generation *generation, const char *role);
+
+/* Measures as profile_measure() does: run_ns, nodes_ns, nodes and operators. */
+int report_profile(struct generation *generation, const struct tensor_list *inputs, json_t **report,
+                   struct error *error);
 
 json_t *report_number(uint64_t number);
 

@@ -1,5 +1,7 @@
 #include "service/query.h"
 
+#include <stdlib.h>
+
 int query_accept(struct task *task)
 {
     struct query *query = (struct query *)task;
@@ -19,4 +21,15 @@ void query_clean_up(struct task *task, int status)
 {
     (void)status;
     lineup_release(&((struct query *)task)->lineup);
+}
+
+int query_reply(struct task *task, json_t *report)
+{
+    char *text = report ? json_dumps(report, JSON_COMPACT) : NULL;
+    json_decref(report);
+    if (!text)
+        return fail_memory(task_error(task));
+    message_put_text(&task->reply, text);
+    free(text);
+    return 0;
 }

@@ -15,3 +15,6 @@ struct query {
 /* Reads the model's name. */
 int query_accept(struct task *task);
 void query_clean_up(struct task *task, int status);
+
+/* Replies with a report, and takes it over. NULL means that memory ran out. */
+int query_reply(struct task *task, json_t *report);

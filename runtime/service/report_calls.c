@@ -95,17 +95,6 @@ static json_t *report_stream(struct service *service, const struct stream_entry 
     return report_set(report, "in_flight", report_number(streams_in_flight(service, entry)));
 }
 
-static int reply_with(struct task *task, json_t *report)
-{
-    char *text = report ? json_dumps(report, JSON_COMPACT) : NULL;
-    json_decref(report);
-    if (!text)
-        return fail_memory(task_error(task));
-    message_put_text(&task->reply, text);
-    free(text);
-    return 0;
-}
-
 static int answer_list(struct task *task)
 {
     struct service *service = task->service;
@@ -121,7 +110,7 @@ static int answer_list(struct task *task)
     report =
         report_set(report, "failed_jobs", report_number(atomic_load(&service->pool.failed_jobs)));
     report = report_set(report, "models", report_models(service));
-    return reply_with(task, report_set(report, "streams", streams));
+    return query_reply(task, report_set(report, "streams", streams));
 }
 
 const struct task_type list_task = {.accept = answer_list};
@@ -141,7 +130,7 @@ static int run_describe(struct task *task)
     struct query *query = (struct query *)task;
     json_t *report = report_set(query->report, "constants", report_constants(query->lineup.active));
     lineup_release(&query->lineup);
-    return reply_with(task, report);
+    return query_reply(task, report);
 }
 
 const struct task_type describe_task = {.size = sizeof(struct query),

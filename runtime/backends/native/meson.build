@@ -1,1 +1,1 @@
-runtime_sources += files('native.c', 'report.c', 'run.c')
+runtime_sources += files('native.c', 'report.c', 'run.c', 'timing.c')

@@ -222,6 +222,7 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     program->has_dynamic_shapes = has_dynamic_shapes(program);
     base->run_time_varies = program->schedule.has_loop;
     base->can_rehearse = !program->has_dynamic_shapes && !program->schedule.has_loop;
+    base->node_count = program->schedule.step_count;
     base->ahead_bytes = program->schedule.ahead_bytes;
     return layout_create(&program->layout, &program->schedule, program->planner, error);
 }
@@ -296,5 +297,6 @@ const struct backend native_backend = {
     .run = native_run,
     .work_ahead = native_work_ahead,
     .replan = native_replan,
+    .time_nodes = native_time_nodes,
     .usage = native_usage,
 };

@@ -32,3 +32,4 @@ int native_run(const struct executable *executable, struct instance *instance,
                const struct run *run);
 int native_work_ahead(const struct executable *executable, struct instance *instance,
                       const struct run *run, bool restart);
+void native_time_nodes(struct instance *instance, struct node_timer *timer);

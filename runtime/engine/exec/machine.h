@@ -14,6 +14,7 @@ struct step {
 
     op_run *kernel; /* where `run` has something to check first; NULL if there is nothing to do */
     op_run *unpoisoned;
+    op_run *unobserved;
     uint64_t epoch; /* the frame's when it was prepared */
     struct frame *frame;
     const struct scheduled_node *scheduled;
@@ -95,6 +96,7 @@ struct machine {
     bool has_overflowed;
     int64_t iterations;
     uint32_t ahead_done; /* steps */
+    void *observer;      /* for whoever stands in for the steps' entries */
 
     size_t mapped_bytes;
     struct error error; /* of the run that failed */
