@@ -73,8 +73,7 @@ static int read_description(ringside_channel *channel)
         return failure_literal(-EBADMSG, "the runtime's reply is malformed");
     for (size_t i = 0; i < channel->inputs.count; i++)
         channel->has_dynamic_inputs |= channel->inputs.ports[i].shape_offset != 0;
-    channel->response_lines =
-        ring_lines_to_prefetch(channel->layout.error_offset - channel->layout.response_offset);
+    channel->response_lines = ring_lines_to_prefetch(ring_response_bytes(&channel->layout));
     return 0;
 }
 

@@ -218,6 +218,8 @@ int ringside_submit(ringside_request *request)
     bell_fence(); /* twin in the worker's nap */
     if (nap_needs_bell(&channel->header->worker_nap, &channel->worker_nap_rung))
         doorbell_ring(channel->doorbell);
+    if (channel->next->phase == REQUEST_FREE)
+        ring_fetch_to_write(channel->next->slot, channel->layout.request_bytes);
     return 0;
 }
 

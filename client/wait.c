@@ -205,6 +205,7 @@ int ringside_wait(ringside_request *request, int64_t timeout_ns)
             return status;
     }
     if (request->phase == REQUEST_ANSWERED) {
+        ring_fetch_to_read(request->response, ring_response_bytes(&request->channel->layout));
         request->phase = REQUEST_COLLECTED;
         request->status = request->response->status;
         request->channel->uncollected--;

@@ -21,6 +21,10 @@
 
 /* A poller also fetches this many lines after the header's, so that they travel together. */
 #define RING_PREFETCHED_LINES 4
+#define RING_POLLED_BYTES ((1 + RING_PREFETCHED_LINES) * CACHE_LINE)
+
+/* Past this many bytes, the CPU's own prefetcher has caught up with the reader. */
+#define RING_FETCHED_BYTES 4096
 
 struct ring_header {
     /* Written by the runtime. */
@@ -122,4 +126,28 @@ static inline void ring_prefetch_after(const void *header, unsigned lines)
 {
     for (unsigned line = 1; line <= lines; line++)
         __builtin_prefetch((const char *)header + line * CACHE_LINE);
+}
+
+/* Asks at once for the lines that nobody polls, of `bytes` from a header on. Met one by one, each
+ * would cost a trip to the other core. */
+static inline void ring_fetch_to_read(const void *header, uint64_t bytes)
+{
+    for (uint64_t at = RING_POLLED_BYTES; at < bytes && at < RING_FETCHED_BYTES; at += CACHE_LINE)
+        __builtin_prefetch((const char *)header + at);
+}
+
+/* Likewise, and takes them away from their last reader. */
+static inline void ring_fetch_to_write(const void *header, uint64_t bytes)
+{
+    for (uint64_t at = RING_POLLED_BYTES; at < bytes && at < RING_FETCHED_BYTES; at += CACHE_LINE)
+#ifdef __x86_64__ /* the builtin needs -mprfchw, though a CPU without it does nothing */
+        __asm__ volatile("prefetchw %0" : : "m"(((const char *)header)[at]));
+#else
+        __builtin_prefetch((const char *)header + at, 1);
+#endif
+}
+
+static inline uint64_t ring_response_bytes(const struct ring_layout *layout)
+{
+    return layout->error_offset - layout->response_offset;
 }

@@ -6,22 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+int private_copy_reserve(struct private_copy *copy, size_t bytes, struct error *error)
+{
+    if (bytes < copy->capacity)
+        return 0;
+    size_t capacity = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
+    void *larger = aligned_alloc(TENSOR_ALIGNMENT, capacity);
+    if (!larger)
+        return fail_memory(error);
+    free(copy->data);
+    *copy = (struct private_copy){larger, capacity};
+    return 0;
+}
+
 int foreign_input(ringside_type type, const struct run_tensor *input, struct private_copy *copy,
                   void **data, struct error *error)
 {
-    *data = input->data;
-    if (type_is_floating(type))
-        return 0;
     size_t bytes;
     shape_bytes(&input->shape, type, &bytes);
-    if (bytes >= copy->capacity) {
-        size_t capacity = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
-        void *larger = aligned_alloc(TENSOR_ALIGNMENT, capacity);
-        if (!larger)
-            return fail_memory(error);
-        free(copy->data);
-        *copy = (struct private_copy){larger, capacity};
-    }
+    *data = input->data;
+    if (type_is_floating(type) && bytes > FOREIGN_COPIED_BYTES)
+        return 0;
+    int status = private_copy_reserve(copy, bytes, error);
+    if (status < 0)
+        return status;
     uint8_t *values = *data = memcpy(copy->data, input->data, bytes);
     for (size_t i = 0; type == RINGSIDE_BOOL && i < bytes; i++)
         values[i] = values[i] != 0;

@@ -9,8 +9,15 @@ struct private_copy {
     size_t capacity;
 };
 
-/* Where the library is to read an input. Floats stay in the slot. Anything else goes to `copy`: a
- * library may check an index and then read it again, and a client can change it in between. */
+int private_copy_reserve(struct private_copy *copy, size_t bytes, struct error *error);
+
+/* Up to this size a copy costs less than working in the slot. Its address stays the same, and a
+ * library's locks do not wait for a store to a line that the client is polling. */
+#define FOREIGN_COPIED_BYTES 4096
+
+/* Where the library is to read an input. Large floats stay in the slot. Anything else goes to
+ * `copy`: a library may check an index and then read it again, and a client can change it in
+ * between. */
 int foreign_input(ringside_type type, const struct run_tensor *input, struct private_copy *copy,
                   void **data, struct error *error);
 

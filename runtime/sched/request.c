@@ -203,6 +203,9 @@ enum serving channel_serve(struct channel *channel, struct lease *lease, int ref
     else if (!latest_take_oldest(channel, flight))
         return VANISHED;
 
+    const struct ring_layout *layout = &channel->layout;
+    ring_fetch_to_read(flight->slot, layout->request_bytes);
+    ring_fetch_to_write(flight->slot + layout->response_offset, ring_response_bytes(layout));
     uint32_t flags = read_header(channel, flight);
     if (!channel->latest_only && !(flags & REQUEST_COMMANDS))
         move_to_next_slot(channel);

@@ -1,10 +1,11 @@
-/* The request path: lends the slot's memory to the library, as values that are kept for the next
- * time that the slot comes round. */
+/* The request path: lends the library a large tensor in its slot, and a small one in a copy, as
+ * values that are kept for the next time. */
 #include "backends/foreign.h"
 #include "backends/onnxruntime/program.h"
 #include "shm/tensor.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define CACHE_BITS 7
 
@@ -18,6 +19,7 @@ struct cached_value {
 struct port_cache {
     struct cached_value values[1 << CACHE_BITS];
     struct private_copy copy;
+    size_t copied_bytes; /* of an output that is written to `copy` */
 };
 
 struct ort_instance {
@@ -78,6 +80,21 @@ static int lend(struct port_cache *port, ringside_type type, void *data,
     return status;
 }
 
+static int lend_output(struct port_cache *port, const ringside_tensor *promised, void *data,
+                       OrtValue **value, struct error *error)
+{
+    size_t bytes;
+    shape_bytes(&promised->shape, promised->type, &bytes);
+    if (bytes <= FOREIGN_COPIED_BYTES) {
+        int status = private_copy_reserve(&port->copy, bytes, error);
+        if (status < 0)
+            return status;
+        port->copied_bytes = bytes;
+        data = port->copy.data;
+    }
+    return lend(port, promised->type, data, &promised->shape, value, error);
+}
+
 static int bind_arguments(const struct ort_program *program, struct ort_instance *instance,
                           const struct run *run)
 {
@@ -95,8 +112,8 @@ static int bind_arguments(const struct ort_program *program, struct ort_instance
     for (size_t i = 0; status == 0 && i < base->output_count; i++, port++, argument++) {
         *argument = NULL;
         if (program->is_written_in_place[i])
-            status = lend(port, base->outputs[i].type, run->outputs[i].data,
-                          &base->outputs[i].shape, argument, run->error);
+            status =
+                lend_output(port, &base->outputs[i], run->outputs[i].data, argument, run->error);
     }
     return status;
 }
@@ -132,6 +149,9 @@ int ort_run(const struct executable *base, struct instance *base_instance, const
                           program->output_names, program->base.output_count, outputs),
                   -EDOM, run->error);
     for (size_t i = 0; i < program->base.output_count; i++) {
+        const struct port_cache *port = &instance->ports[program->base.input_count + i];
+        if (status == 0 && port->copied_bytes)
+            memcpy(run->outputs[i].data, port->copy.data, port->copied_bytes);
         if (program->is_written_in_place[i])
             continue;
         /* After one that does not fit, the caller still learns the shapes of the others. */
