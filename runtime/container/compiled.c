@@ -64,6 +64,15 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
     return status;
 }
 
+int compiled_model_replan(struct compiled_model *model, struct error *error)
+{
+    bool changed = false;
+    int status =
+        model->backend->replan ? model->backend->replan(model->program, &changed, error) : 0;
+    model->plans += changed;
+    return status;
+}
+
 struct program_usage compiled_model_usage(const struct compiled_model *model)
 {
     struct program_usage usage = {0};

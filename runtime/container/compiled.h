@@ -29,6 +29,9 @@ int compiled_model_create(const struct backend_choice *choice, const struct mode
                           const struct model_options *options, struct compiled_model **model,
                           struct error *error);
 
+/* Makes a new plan if runs have outgrown the current one. Instances made before keep theirs. */
+int compiled_model_replan(struct compiled_model *model, struct error *error);
+
 /* Any thread. Zeros if the backend does not say. */
 struct program_usage compiled_model_usage(const struct compiled_model *model);
 

@@ -129,15 +129,6 @@ static int publication_create(struct container *container, struct generation *ge
     return status;
 }
 
-static int make_new_plan(struct compiled_model *model, struct error *error)
-{
-    bool changed = false;
-    int status =
-        model->backend->replan ? model->backend->replan(model->program, &changed, error) : 0;
-    model->plans += changed;
-    return status;
-}
-
 int container_prepare(struct container *container, struct generation *generation, bool reset_state,
                       struct publication **publication, struct error *error)
 {
@@ -149,7 +140,7 @@ int container_prepare(struct container *container, struct generation *generation
     if (status == 0 && container->largest_inputs && active && active->model != generation->model)
         status = trial_size(generation, container->largest_inputs, 0, NULL, NULL, error);
     if (status == 0)
-        status = make_new_plan(generation->model, error);
+        status = compiled_model_replan(generation->model, error);
     if (status == 0)
         status =
             publication_create(container, generation, container->seat_count, publication, error);
@@ -239,7 +230,7 @@ void container_note_inputs(struct container *container, ringside_shape *shapes, 
 int container_replan(struct container *container, struct error *error)
 {
     struct compiled_model *model = container->lineup.active->model;
-    int status = make_new_plan(model, error);
+    int status = compiled_model_replan(model, error);
     if (status < 0 || current_publication(container)->instances->plan == model->plans)
         return status;
     return republish(container, container->seat_count, error);

@@ -65,6 +65,31 @@ static int open_trials(struct profiler *profiler, struct generation *generation,
     return status;
 }
 
+static void close_trials(struct profiler *profiler)
+{
+    for (size_t i = 0; i < profiler->trial_count; i++)
+        trial_destroy(profiler->trials[i]);
+    free(profiler->trials);
+    instance_pool_release(profiler->instances);
+    profiler->trials = NULL;
+    profiler->trial_count = 0;
+    profiler->instances = NULL;
+}
+
+/* A run that outgrows its plan allocates and prepares every node again, which a served one does
+ * only until the next plan. */
+static int open_planned_trials(struct profiler *profiler, struct generation *generation,
+                               const struct tensor_list *inputs, struct error *error)
+{
+    int status = open_trials(profiler, generation, inputs, error);
+    if (status == 0)
+        status = compiled_model_replan(generation->model, error);
+    if (status < 0 || profiler->instances->plan == generation->model->plans)
+        return status;
+    close_trials(profiler);
+    return open_trials(profiler, generation, inputs, error);
+}
+
 static int run_many(struct profiler *profiler, int64_t count)
 {
     int status = 0;
@@ -132,14 +157,11 @@ int profile_measure(struct generation *generation, const struct tensor_list *inp
         .samples = calloc(count + 1, sizeof *profiler.samples),
     };
     int status = profile->nodes && profiler.timer.nodes && profiler.samples
-                     ? open_trials(&profiler, generation, inputs, error)
+                     ? open_planned_trials(&profiler, generation, inputs, error)
                      : fail_memory(error);
     if (status == 0)
         status = run_rounds(&profiler, profile);
-    for (size_t i = 0; i < profiler.trial_count; i++)
-        trial_destroy(profiler.trials[i]);
-    free(profiler.trials);
-    instance_pool_release(profiler.instances);
+    close_trials(&profiler);
     free(profiler.timer.nodes);
     free(profiler.samples);
     if (status < 0)

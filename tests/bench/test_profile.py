@@ -79,6 +79,19 @@ def test_counts_the_calls_inside_a_loop_for_the_given_inputs(serve):
     assert (calls["outer"], calls["inner"]) == (1, 7)
 
 
+def test_times_dynamic_shapes_within_their_plan(serve):
+    nodes = [
+        helper.make_node("Softmax", ["x"], ["inner"]),
+        helper.make_node("ReduceMax", ["inner"], ["y"]),
+    ]
+    save("rows.onnx", nodes, [tensor("x", ["rows", 4])], [tensor("y", [1, 1])])
+    np.save("x.npy", random_array((500, 4)))
+    serve("rows.onnx", "--replan-interval", "0")
+    report("bench", "rows", "x.npy", "--profile", "--requests", 1, "--warm-up", "0")
+    [model] = report("list")["models"]
+    assert model["overflows"] <= 2  # opening the channel, and the profile's first run
+
+
 def test_marks_the_work_ahead():
     nodes = [
         helper.make_node("MatMul", ["h", "recurrence"], ["memory"], "recall"),
