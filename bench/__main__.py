@@ -11,11 +11,11 @@ from pathlib import Path
 import onnxruntime
 
 from . import chart, host
+from .cases import published_names
 from .lab import Lab
 from .processes import BenchmarkError, Unavailable
-from .report import Row, failed, table
-from .suites import BENCHMARKS, Benchmark, find
-from .suites.models import SPEEDUPS, published_names
+from .report import Line, Row, failed, table
+from .suites import BENCHMARKS, Benchmark, choose
 
 ROOT = Path(__file__).resolve().parents[1]
 CHART = "docs/benchmarks.svg"
@@ -27,7 +27,10 @@ def make_parser() -> argparse.ArgumentParser:
         f"  {name:12}{benchmark.description.splitlines()[0]}"
         for name, benchmark in BENCHMARKS.items()
     ]
-    alone = f"A published model's name runs it alone, as does any of {', '.join(SPEEDUPS)}."
+    alone = (
+        "A name from a table's first column runs that model alone: `policy`, `yunet`.\n"
+        "Beside a benchmark's name it narrows that one: `avx2 policy`."
+    )
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
@@ -50,15 +53,16 @@ def make_parser() -> argparse.ArgumentParser:
 
 def run(lab: Lab, name: str, benchmark: Benchmark) -> list[Row]:
     print(f"\n### {name}\n\n{benchmark.description}\n", flush=True)
-    rows: list[Row] = []
+    lines: list[Line] = []
     try:
-        rows.extend(benchmark.run(lab))
+        lines.extend(benchmark.run(lab))
     except Unavailable as reason:
-        print(f"Skipped: {reason}.")
+        lines.append(f"Skipped: {reason}.")
     except BenchmarkError as error:
-        rows.append(failed("the rest" if rows else name, error))
-    if rows:
-        print(table(benchmark.against, rows), flush=True)
+        lines.append(failed("the rest" if lines else name, error))
+    rows = [line for line in lines if isinstance(line, Row)]
+    remarks = [line for line in lines if isinstance(line, str)]
+    print(*([table(benchmark.headings, rows)] if rows else []), *remarks, sep="\n\n", flush=True)
     for row in rows:
         if row.error:
             print(row.error, file=sys.stderr)
@@ -69,11 +73,10 @@ def main() -> int:
     parser = make_parser()
     arguments = parser.parse_args()
     models = arguments.models.resolve()
-    chosen = {}
-    for name in arguments.names or BENCHMARKS:
-        if not (benchmark := find(name, published_names(models))):
-            parser.error(f"there is no benchmark {name!r}; --help lists them")
-        chosen[name] = benchmark
+    try:
+        chosen = choose(arguments.names, published_names(models))
+    except ValueError as error:
+        parser.error(str(error))
     if arguments.chart and "workloads" not in chosen:
         parser.error("--chart needs the benchmark 'workloads'")
 
@@ -88,7 +91,7 @@ def main() -> int:
     if lab.quick:
         print("These are quick figures, from few and short turns.")
     rows = [row for name, benchmark in chosen.items() for row in run(lab, name, benchmark)]
-    verdicts = [row.is_met for row in rows if row.target]
+    verdicts = [verdict for row in rows for verdict in row.verdicts]
     print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
     if any(row.error for row in rows):
         return 1

@@ -14,7 +14,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from . import workloads
-from .cases import Case, workload_case
+from .cases import Case, published_case, published_names, workload_case
 from .host import Cpus
 from .probing import Pace, Probe, Samples
 from .processes import Process, RouDi, Runtime
@@ -116,7 +116,13 @@ class Lab:
                 written.rename(path)
         return path
 
+    def published_names(self) -> list[str]:
+        return published_names(self.models)
+
     def case(self, name: str) -> Case:
+        """A workload or a published model."""
+        if name not in workloads.NAMES:
+            return published_case(self.models / name, self.scratch)
         return workload_case(self.workload(name))
 
     def launch(self, arguments: Sequence[str], isa: str | None = None) -> Runtime:
@@ -171,6 +177,10 @@ class Lab:
             daemon = self._adopt(RouDi(self.scratch))
             daemon.wait_until_ready()
         return self._checked(contender, case, daemon)
+
+    def limit(self, kind: str, **options: object) -> Side:
+        """One of the loops in probe/limits.c, on the worker's CPU."""
+        return Side(self._probe(kind, cpu=self.cpus.worker, **options))
 
     def updater(self, case: Case, runtime: Runtime, first: Path, second: Path) -> Probe:
         """Each of its calls publishes the other file."""

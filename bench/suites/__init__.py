@@ -1,52 +1,84 @@
-"""The benchmarks by name. Each yields rows, and its docstring introduces their table."""
+"""The benchmarks by name. Each yields lines, and its docstring introduces their table."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from inspect import cleandoc
 
 from ..lab import Lab
-from ..report import Row
+from ..report import Line
 from . import backends, models, python, scheduling, state, swaps, transport
+
+PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    run: Callable[[Lab], Iterator[Row]]
-    against: str = ""
+    function: Callable[..., Iterator[Line]]
+    headings: Sequence[str]
+    models: Collection[str] = ()  # that it can be narrowed to
+    chosen: Sequence[str] = ()
 
     @property
     def description(self) -> str:
-        function = self.run.func if isinstance(self.run, partial) else self.run
-        return cleandoc(function.__doc__ or "")
+        return cleandoc(self.function.__doc__ or "")
+
+    def run(self, lab: Lab) -> Iterator[Line]:
+        return self.function(lab, self.chosen) if self.chosen else self.function(lab)
 
 
-PEER = "ONNX Runtime"
+def against(other: str) -> list[str]:
+    return ["Ringside", other, "result"]
+
+
+PEER = against("ONNX Runtime")
+WORKLOADS = list(models.SPEEDUPS)
 
 BENCHMARKS = {
-    "workloads": Benchmark(models.workloads, PEER),
-    "avx2": Benchmark(models.avx2, "with AVX-512"),
-    "published": Benchmark(models.published, PEER),
-    "backends": Benchmark(backends.backends, "in process"),
+    "workloads": Benchmark(models.workloads, ["p50", "p99"], WORKLOADS),
+    "avx2": Benchmark(models.avx2, ["AVX2", "AVX-512", "result"], WORKLOADS),
+    "published": Benchmark(models.published, PEER, [PUBLISHED]),
+    "backends": Benchmark(backends.backends, against("in process")),
     "python": Benchmark(python.python, PEER),
-    "statistics": Benchmark(transport.statistics, "without"),
-    "transport": Benchmark(transport.transport, "peer"),
-    "footprint": Benchmark(transport.footprint),
-    "swaps": Benchmark(swaps.swaps, "without swaps"),
-    "isolation": Benchmark(scheduling.isolation, "alone"),
-    "channels": Benchmark(scheduling.channels, "alone"),
+    "statistics": Benchmark(transport.statistics, against("without")),
+    "transport": Benchmark(transport.transport, against("peer")),
+    "footprint": Benchmark(transport.footprint, against("")),
+    "swaps": Benchmark(swaps.swaps, against("without swaps")),
+    "isolation": Benchmark(scheduling.isolation, against("alone")),
+    "channels": Benchmark(scheduling.channels, against("alone")),
     "pipelined": Benchmark(scheduling.pipelined, PEER),
-    "silence": Benchmark(scheduling.silence, "busy"),
-    "ticks": Benchmark(state.ticks, PEER),
-    "tick-rates": Benchmark(state.tick_rates, "at 1 kHz"),
-    "tick-swaps": Benchmark(state.tick_swaps, "other ticks"),
+    "silence": Benchmark(
+        scheduling.silence, ["back to back", *(f"after {gap}" for gap in scheduling.SILENCES)]
+    ),
+    "ticks": Benchmark(state.ticks, ["p50", "p99", "p50 back to back"]),
+    "tick-rates": Benchmark(
+        state.tick_rates,
+        [
+            "1 kHz",
+            *(f"{load:.0%}" for load in state.LOADS),
+            "back to back",
+            "its rate",
+            "gain up to",
+        ],
+    ),
+    "tick-swaps": Benchmark(state.tick_swaps, ["other ticks", "first tick", "first 20 ticks"]),
 }
 
 
-def find(name: str, published: list[str]) -> Benchmark | None:
-    """A benchmark, or the one workload or published model of that name."""
-    if name in models.SPEEDUPS:
-        return Benchmark(partial(models.workloads, names=[name]), PEER)
-    if name in published:
-        return Benchmark(partial(models.published, names=[name]), PEER)
-    return BENCHMARKS.get(name)
+def choose(names: Sequence[str], published: Collection[str]) -> dict[str, Benchmark]:
+    """Names of models narrow the named benchmarks, or else bring in the first that has them.
+
+    Raises ValueError for a name that is neither.
+    """
+    if not names:
+        return BENCHMARKS
+    chosen = {name: BENCHMARKS[name] for name in names if name in BENCHMARKS}
+    named = list(chosen)
+    for model in dict.fromkeys(name for name in names if name not in BENCHMARKS):
+        kind = PUBLISHED if model in published else model
+        having = [name for name, benchmark in BENCHMARKS.items() if kind in benchmark.models]
+        if not having:
+            raise ValueError(f"there is no benchmark or model {model!r}; --help lists them")
+        for name in [name for name in having if name in named] or having[:1]:
+            benchmark = chosen.get(name, BENCHMARKS[name])
+            chosen[name] = replace(benchmark, chosen=[*benchmark.chosen, model])
+    return chosen

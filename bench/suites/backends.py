@@ -12,7 +12,7 @@ import onnxruntime
 
 from ..cases import INPUTS, Case
 from ..lab import Lab, Side
-from ..report import Row, judged, microseconds
+from ..report import Line, Row, judged, microseconds
 
 WORKLOADS = ["signal", "policy", "lstm_step", "encoder"]
 PACKAGE_WIDTHS = [32, 64, 64, 1]
@@ -23,9 +23,8 @@ def added(lab: Lab, label: str, in_process: Side, ring: Side) -> Row:
     peer, ours = lab.medians(in_process, ring, pace=lab.pace(0.03), rounds=11)
     cost = median(a - b for a, b in zip(ours.rounds, peer.rounds, strict=True))
     allowed = max(1, 0.05 * peer.value)
-    return judged(
-        label, cost, " µs more", f"< {allowed:.3g}", microseconds(ours), microseconds(peer)
-    )
+    result = judged(cost, " µs more", f"< {allowed:.3g}")
+    return Row(label, microseconds(ours), microseconds(peer), result)
 
 
 def package_case(folder: Path) -> Case:
@@ -45,7 +44,7 @@ def package_case(folder: Path) -> Case:
     return Case("package", path, path, {"x": rows}, {"y": answer})
 
 
-def backends(lab: Lab) -> Iterator[Row]:
+def backends(lab: Lab) -> Iterator[Line]:
     """The p50 of another backend's library through the ring, against the same one in process.
 
     The library runs on the worker's CPU in both, since two CPUs can differ by more than the ring.
@@ -61,7 +60,7 @@ def backends(lab: Lab) -> Iterator[Row]:
 
     label, torch = "AOTInductor, `signal`", importlib.util.find_spec("torch")
     if not torch or not torch.origin:
-        yield Row(label, result="skipped: it needs PyTorch")
+        yield "Skipped AOTInductor: it needs PyTorch."
         return
     library = Path(torch.origin).parent
     with lab.experiment():

@@ -1,14 +1,12 @@
 """Whole models, back to back, with both sides polling."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from statistics import geometric_mean
 
-from ..cases import published_case
 from ..host import has_avx512
 from ..lab import Figure, Lab
 from ..processes import BenchmarkError, Unavailable
-from ..report import Row, as_long, failed, faster, judged
+from ..report import Row, alone, as_long, failed, faster, speedup
 
 SPEEDUPS = {
     "signal": 5,
@@ -20,27 +18,24 @@ SPEEDUPS = {
 }
 
 
-def published_names(folder: Path) -> list[str]:
-    return sorted(path.parent.name for path in folder.glob("*/model.onnx"))
-
-
-def workloads(lab: Lab, names: Collection[str] = SPEEDUPS) -> Iterator[Row]:
-    """The round trip through the ring against a call in process, back to back."""
-    for name in names:
+def workloads(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
+    """The round trip through the ring against a call of ONNX Runtime in process, back to back."""
+    for name in names or SPEEDUPS:
         with lab.experiment():
             case = lab.case(name)
             peer, ours = lab.latencies(lab.onnxruntime(case), lab.ring(case), pace=lab.pace(0.1))
-        lab.charted[name] = Figure.percentile(ours, 50), Figure.percentile(peer, 50)
-        for percent, target in [(50, f"≥ {SPEEDUPS[name]}"), (99, "> 1")]:
-            figures = Figure.percentile(ours, percent), Figure.percentile(peer, percent)
-            yield faster(f"`{name}` p{percent}", *figures, target)
+        usual, slow = (
+            (Figure.percentile(ours, at), Figure.percentile(peer, at)) for at in (50, 99)
+        )
+        lab.charted[name] = usual
+        yield Row(f"`{name}`", speedup(*usual, f"≥ {SPEEDUPS[name]}"), speedup(*slow, "> 1"))
 
 
-def avx2(lab: Lab) -> Iterator[Row]:
+def avx2(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
     """The workloads' p50 with `RINGSIDE_ISA=avx2`."""
     if not has_avx512():
         raise Unavailable("this CPU has no AVX-512 to compare with")
-    for name in SPEEDUPS:
+    for name in names or SPEEDUPS:
         with lab.experiment():
             case = lab.case(name)
             sides = [lab.ring(case, lab.serve(case, isa=isa)) for isa in ("avx2", "avx512")]
@@ -50,14 +45,14 @@ def avx2(lab: Lab) -> Iterator[Row]:
 
 def published(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
     """The p50 of models that other people exported, back to back."""
-    names = names or published_names(lab.models)
+    names = names or lab.published_names()
     if not names:
         raise Unavailable(f"{lab.models} holds no NAME/model.onnx; name a folder with --models")
     speedups = []
     for name in names:
         try:
             with lab.experiment():
-                case = published_case(lab.models / name, lab.scratch)
+                case = lab.case(name)
                 sides = lab.onnxruntime(case), lab.ring(case)
                 peer, ours = lab.medians(*sides, pace=lab.pace(0.06), rounds=11)
         except BenchmarkError as error:
@@ -66,4 +61,4 @@ def published(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
             speedups.append(peer.over(ours))
             yield faster(f"`{name}`", ours, peer, "≥ 1")
     if len(speedups) == len(names) > 1:
-        yield judged("geometric mean", geometric_mean(speedups), "x faster", "≥ 2")
+        yield alone("geometric mean", geometric_mean(speedups), "x faster", "≥ 2")

@@ -10,7 +10,7 @@ import numpy as np
 from ..cases import workload_case
 from ..lab import WAIT_MODES, Figure, Lab, Side
 from ..probing import Pace, Samples
-from ..report import Row, as_long, judged, number
+from ..report import Result, Row, alone, as_long, judged, microseconds, multiple, number
 
 TWO_STREAMS = """
 [stream fast]
@@ -62,11 +62,13 @@ def isolation(lab: Lab) -> Iterator[Row]:
                 slow_rates.append(flooder.finish_throughput()[0])
             return samples
 
-        beside, alone = lab.alternate(beside_the_slow_model, partial(side.latency, pace), rounds=7)
+        beside, undisturbed = lab.alternate(
+            beside_the_slow_model, partial(side.latency, pace), rounds=7
+        )
     for percent, target in [(50, ""), (99, "≤ 2")]:
-        figures = Figure.percentile(beside, percent), Figure.percentile(alone, percent)
+        figures = Figure.percentile(beside, percent), Figure.percentile(undisturbed, percent)
         yield as_long(f"p{percent}", *figures, target)
-    yield judged("each run of the slow model", 1000 / median(slow_rates), " ms", "≥ 10")
+    yield alone("each run of the slow model", 1000 / median(slow_rates), " ms", "≥ 10")
 
 
 def channels(lab: Lab) -> Iterator[Row]:
@@ -78,15 +80,15 @@ def channels(lab: Lab) -> Iterator[Row]:
     with lab.experiment():
         case = lab.case("signal")
         sides = lab.ring(case, channels=1 + IDLE_CHANNELS), lab.ring(case)
-        crowded, alone = lab.medians(*sides, pace=lab.pace(0.05), rounds=21)
-    yield as_long(f"`signal` p50 beside {IDLE_CHANNELS} idle channels", crowded, alone, "≤ 1.2")
+        crowded, single = lab.medians(*sides, pace=lab.pace(0.05), rounds=21)
+    yield as_long(f"`signal` p50 beside {IDLE_CHANNELS} idle channels", crowded, single, "≤ 1.2")
 
     with lab.experiment():
         side = lab.ring(lab.case("policy"), channels=64, first_slots=128)
         with side.turn() as probe:
             rates = probe.throughput(lab.pace(2))
     worst = float(np.abs(rates / rates.mean() - 1).max())
-    yield judged("64 busy channels: furthest from an equal share", 100 * worst, "%", "≤ 10")
+    yield alone("64 busy channels: furthest from an equal share", 100 * worst, "%", "≤ 10")
 
 
 def pipelined(lab: Lab) -> Iterator[Row]:
@@ -97,41 +99,44 @@ def pipelined(lab: Lab) -> Iterator[Row]:
         turns = [partial(side.rate, lab.pace(0.1)) for side in sides]
         peer, ours = map(Figure, lab.alternate(*turns, rounds=15))
     rates = number(ours.value / 1e6, " million"), number(peer.value / 1e6, " million")
-    yield judged("`signal`", ours.over(peer), "x the rate", "≥ 8", *rates)
+    yield Row("`signal`", *rates, judged(ours.over(peer), "x the rate", "≥ 8"))
 
 
-def first_calls(lab: Lab, side: Side, title: str, target: str = "") -> Iterator[Row]:
+def first_calls(lab: Lab, side: Side, label: str, target: str = "") -> Row:
     busy = lab.pace(0.02)
-    for label, gap in SILENCES.items():
+    results: list[Result] = []
+    usual_times: list[float] = []
+    for gap in SILENCES.values():
         if lab.quick and gap >= 1:
             continue
         silent = replace(busy, duration=0.1, interval=gap)
         turns = partial(side.latency, silent), partial(side.latency, busy)
         first, usual = (Figure.percentile(each, 50) for each in lab.alternate(*turns, rounds=5))
-        yield as_long(f"{title}, after {label}", first, usual, target)
+        results.append(multiple(first, usual, target))
+        usual_times += usual.rounds
+    return Row(label, microseconds(Figure(usual_times)), *results)
 
 
-def after_silences(lab: Lab, name: str, wait: str, idle_channels: int) -> Iterator[Row]:
+def after_silences(lab: Lab, name: str, wait: str, idle_channels: int) -> Row:
     crowd = f", {idle_channels} idle channels" if idle_channels else ""
     target = "≤ 1.5" if wait == "spin" and not idle_channels else ""
     with lab.experiment():
         side = lab.ring(lab.case(name), wait=wait, channels=1 + idle_channels)
-        yield from first_calls(lab, side, f"`{name}`, {wait}{crowd}", target)
+        return first_calls(lab, side, f"`{name}`, {wait}{crowd}", target)
 
 
 def silence(lab: Lab) -> Iterator[Row]:
-    """The first request after a silence, against the median of requests back to back.
+    """The first request after a silence, and how many times as long as one back to back it takes.
 
     The last rows show what the same silences do to a bare ping-pong and to a call in process.
     """
     for wait in WAIT_MODES:
-        yield from after_silences(lab, "policy", wait, 0)
-    yield from after_silences(lab, "policy", "spin", IDLE_CHANNELS)
-    yield from after_silences(lab, "signal", "spin", 0)
-    yield from after_silences(lab, "signal", "spin", IDLE_CHANNELS)
+        yield after_silences(lab, "policy", wait, 0)
+    yield after_silences(lab, "policy", "spin", IDLE_CHANNELS)
+    yield after_silences(lab, "signal", "spin", 0)
+    yield after_silences(lab, "signal", "spin", IDLE_CHANNELS)
     with lab.experiment():
-        yield from first_calls(lab, lab.echo("ping-pong", lab.case("nothing")), "bare ping-pong")
+        yield first_calls(lab, lab.echo("ping-pong", lab.case("nothing")), "bare ping-pong")
     for name in "policy", "signal":
         with lab.experiment():
-            side = lab.onnxruntime(lab.case(name))
-            yield from first_calls(lab, side, f"`{name}` in ONNX Runtime")
+            yield first_calls(lab, lab.onnxruntime(lab.case(name)), f"`{name}` in ONNX Runtime")

@@ -5,7 +5,7 @@ from functools import partial
 
 from ..cases import resident_case
 from ..lab import Figure, Lab
-from ..report import Row, as_long, faster, judged, number
+from ..report import Row, microseconds, multiple, number, speedup
 from .swaps import latency_under_swaps, median_after_swaps, retraining_updater
 
 TICK = 0.001
@@ -16,27 +16,35 @@ LOADS = [0.25, 0.5, 0.7, 0.8, 0.9, 1.0]  # as shares of the rate back to back
 LEAST_GAIN = 1.1
 
 
-def ticks(lab: Lab) -> Iterator[Row]:
-    """Ticks 1 ms apart, with `--state` or `--window`, against a peer paced the same way.
+def label(name: str, keys: int) -> str:
+    return f"`{name}`" + (f", {keys} keys" if keys > 1 else "")
 
-    The gain depends on idle time between ticks: the rows back to back have none.
+
+def ticks(lab: Lab) -> Iterator[Row]:
+    """Ticks 1 ms apart, with `--state` or `--window`, against ONNX Runtime paced the same way.
+
+    The gain depends on idle time between ticks: back to back there is none.
     """
-    for name, speedup in SPEEDUPS.items():
+    for name, gain in SPEEDUPS.items():
         for keys in (1, MANY_KEYS):
             with lab.experiment():
                 case = resident_case(lab.workload(name), keys)
                 sides = lab.onnxruntime(case), lab.ring(case)
                 peer, ours = lab.latencies(*sides, pace=lab.pace(0.25, TICK), rounds=7)
                 busy_peer, busy = lab.medians(*sides, pace=lab.pace(0.05), rounds=7)
-            label = f"`{name}`" + (f", {keys} keys" if keys > 1 else "")
-            for percent, target in [(50, f"≥ {speedup}" if keys == 1 else ""), (99, "")]:
-                figures = Figure.percentile(ours, percent), Figure.percentile(peer, percent)
-                yield faster(f"{label}, p{percent}", *figures, target)
-            yield faster(f"{label}, back to back, p50", busy, busy_peer)
+            usual, slow = (
+                (Figure.percentile(ours, at), Figure.percentile(peer, at)) for at in (50, 99)
+            )
+            yield Row(
+                label(name, keys),
+                speedup(*usual, f"≥ {gain}" if keys == 1 else ""),
+                speedup(*slow),
+                speedup(busy, busy_peer),
+            )
 
 
 def tick_rates(lab: Lab) -> Iterator[Row]:
-    """The p50 as ticks come faster.
+    """The p50 as ticks come faster, at shares of the rate back to back.
 
     The gain has ended once the time is nearer to that back to back than to that at 1 kHz.
     """
@@ -53,12 +61,12 @@ def tick_rates(lab: Lab) -> Iterator[Row]:
         for rate, figure in zip(rates, loaded, strict=True):
             has_ended |= figure.over(idle) > (1 + busy.over(idle)) / 2
             holds_until = holds_until if has_ended else rate
-            yield as_long(f"`{name}` at {number(rate / 1000)} kHz", figure, idle)
-        yield as_long(f"`{name}` back to back", busy, idle)
-        if busy.over(idle) < LEAST_GAIN:
-            yield Row(f"`{name}` gains nothing from idle time here")
-        else:
-            yield judged(f"`{name}` keeps its gain up to", holds_until / 1000, " kHz")
+        yield Row(
+            f"`{name}`",
+            *map(microseconds, [idle, *loaded, busy]),
+            number(most / 1000, " kHz"),
+            number(holds_until / 1000, " kHz") if busy.over(idle) >= LEAST_GAIN else "no gain",
+        )
 
 
 def tick_swaps(lab: Lab) -> Iterator[Row]:
@@ -74,7 +82,6 @@ def tick_swaps(lab: Lab) -> Iterator[Row]:
                 side, updater = lab.ring(case, runtime), retraining_updater(lab, case, runtime)
                 turn = partial(latency_under_swaps, side, updater, 0.25, pace)
                 (turns,) = lab.alternate(turn, rounds=1 if lab.quick else 3)
-            label = f"`{name}`" + (f", {keys} keys" if keys > 1 else "")
             usual = Figure.percentile(turns, 50)
-            yield as_long(f"{label}, first tick", median_after_swaps(turns), usual)
-            yield as_long(f"{label}, first 20 ticks", median_after_swaps(turns, 20), usual)
+            firsts = (multiple(median_after_swaps(turns, calls), usual) for calls in (1, 20))
+            yield Row(label(name, keys), microseconds(usual), *firsts)

@@ -11,7 +11,7 @@ from ..cases import Case
 from ..lab import Figure, Lab, Side
 from ..probing import Pace, Probe, Samples
 from ..processes import BenchmarkError, Runtime
-from ..report import Row, as_long, judged
+from ..report import Row, alone, as_long
 
 RETRAINED_SEED = 2
 
@@ -67,4 +67,4 @@ def swaps(lab: Lab) -> Iterator[Row]:
         second = checkpoint(lab.workload(case.name, RETRAINED_SEED), lab.scratch / "second.npz")
         for kind, probe in [("onnx", updater), ("npz", lab.updater(case, runtime, first, second))]:
             update = Side(probe, runtime).latency(lab.pace(1, 0.05, sleeps=True)).percentile(50)
-            yield judged(f"an update from `.{kind}`", update / 1000, " ms", "< 20")
+            yield alone(f"an update from `.{kind}`", update / 1000, " ms", "< 20")

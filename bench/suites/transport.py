@@ -6,10 +6,10 @@ from statistics import median
 
 from ..lab import Figure, Lab
 from ..processes import Unavailable
-from ..report import Row, as_long, faster, judged
+from ..report import Line, Row, alone, as_long, faster
 
 
-def transport(lab: Lab) -> Iterator[Row]:
+def transport(lab: Lab) -> Iterator[Line]:
     """The p50 round trip of a model that does nothing, with 32 bytes each way."""
     case, pace = lab.case("nothing"), lab.pace(0.04)
     with lab.experiment():
@@ -21,14 +21,13 @@ def transport(lab: Lab) -> Iterator[Row]:
         ours, peer = lab.medians(*sides, pace=pace, rounds=21)
     yield as_long("sleeping, against a mutex and condition variable", ours, peer, "≤ 1.25")
 
-    label = "polling, against iceoryx"
     try:
         with lab.experiment():
             ours, peer = lab.medians(lab.ring(case), lab.echo("iceoryx", case), pace=pace)
     except Unavailable as reason:
-        yield Row(label, result=f"skipped: {reason}")
+        yield f"Skipped iceoryx: {reason}."
     else:
-        yield faster(label, ours, peer, "≥ 5")
+        yield faster("polling, against iceoryx", ours, peer, "≥ 5")
 
 
 def statistics(lab: Lab) -> Iterator[Row]:
@@ -58,7 +57,7 @@ def footprint(lab: Lab) -> Iterator[Row]:
             return 1000 * lab.launch(case.model_arguments()).wait_until_ready()
 
     (starts,) = lab.alternate(milliseconds_to_start, rounds=9)
-    yield judged("from its start until it is ready", median(starts), " ms", "< 50")
+    yield alone("from its start until it is ready", median(starts), " ms", "< 50")
 
     with lab.experiment():
         runtime = lab.serve(case, "adaptive")
@@ -69,5 +68,5 @@ def footprint(lab: Lab) -> Iterator[Row]:
             before, seconds = runtime.cpu_seconds(), lab.pace(3).duration
             time.sleep(seconds)
             share = (runtime.cpu_seconds() - before) / seconds
-    yield judged("resident memory", resident / 2**20, " MiB", "< 16")
-    yield judged("CPU while the client is idle", 100 * share, "%", "< 0.1")
+    yield alone("resident memory", resident / 2**20, " MiB", "< 16")
+    yield alone("CPU while the client is idle", 100 * share, "%", "< 0.1")

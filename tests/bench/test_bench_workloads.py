@@ -46,8 +46,8 @@ def test_converted_trees_agree_with_lightgbm_even_on_thresholds(folder, monkeypa
 
 def test_a_ratio_is_the_median_of_the_pairs_and_decides_the_verdict():
     ours, peer = Figure([1, 10, 100]), Figure([4, 20, 400])
-    assert faster("", ours, peer, "≥ 4").is_met
-    assert not faster("", ours, peer, "> 4").is_met
+    assert faster("", ours, peer, "≥ 4").verdicts == [True]
+    assert faster("", ours, peer, "> 4").verdicts == [False]
 
 
 def test_finds_the_calls_that_follow_a_swap():
