@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     ]
     alone = (
         "A name from a table's first column runs that model alone: `policy`, `yunet`.\n"
-        "Beside a benchmark's name it narrows that one: `avx2 policy`."
+        "Beside a benchmark's name it narrows that one: `floors policy`."
     )
     parser = argparse.ArgumentParser(
         prog="./dev bench",

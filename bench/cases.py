@@ -67,7 +67,7 @@ class Case:
                 )
 
 
-def open_session(model: Path) -> Any:
+def open_session(model: Path | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ONLY_ERRORS
     options.intra_op_num_threads = 1
@@ -125,6 +125,10 @@ def without_zip_map(path: Path, scratch: Path) -> Path:
     plain = scratch / f"{path.parent.name}.onnx"
     onnx.save(model, plain)
     return plain
+
+
+def published_names(folder: Path) -> list[str]:
+    return sorted(path.parent.name for path in folder.glob("*/model.onnx"))
 
 
 def published_case(folder: Path, scratch: Path) -> Case:

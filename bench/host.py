@@ -55,6 +55,15 @@ def has_avx512() -> bool:
     return "avx512f" in cpu_fact("flags").split()
 
 
+def cache_bytes(level: int) -> int:
+    """Of one core's data."""
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
+        facts = [cache.with_name(name).read_text().strip() for name in ("level", "type")]
+        if facts in ([str(level), "Data"], [str(level), "Unified"]):
+            return 1024 * int(cache.read_text().rstrip("K\n"))
+    raise Unavailable(f"the kernel does not give the size of the L{level} cache")
+
+
 def describe() -> str:
     name = cpu_fact("model name") or platform.machine()
     family = f" (family {cpu_fact('cpu family')})" if cpu_fact("cpu family") else ""

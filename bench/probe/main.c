@@ -1,4 +1,4 @@
-/* probe CONTENDER KEY=VALUE...: holds one contender, and measures it when bench/probe.py says so.
+/* probe CONTENDER KEY=VALUE...: holds one contender, and measures it when bench/probing.py says so.
  *
  * Each order on standard input is a struct order. Each reply is a byte count and that many bytes;
  * an empty one says that the probe is ready. */
@@ -171,6 +171,7 @@ static int choose_contender(const char *name, struct error *error)
     const struct contender *all[] = {
         &clock_contender,   &ring_contender,      &update_contender,    &onnxruntime_contender,
         &package_contender, &ping_pong_contender, &condition_contender, &iceoryx_contender,
+        &read_contender,    &multiply_contender,
     };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         if (strcmp(all[i]->name, name) == 0) {

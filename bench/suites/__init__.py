@@ -6,7 +6,7 @@ from inspect import cleandoc
 
 from ..lab import Lab
 from ..report import Line
-from . import backends, models, python, scheduling, state, swaps, transport
+from . import backends, floors, models, python, scheduling, state, swaps, transport
 
 PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
 
@@ -37,6 +37,7 @@ BENCHMARKS = {
     "workloads": Benchmark(models.workloads, ["p50", "p99"], WORKLOADS),
     "avx2": Benchmark(models.avx2, ["AVX2", "AVX-512", "result"], WORKLOADS),
     "published": Benchmark(models.published, PEER, [PUBLISHED]),
+    "floors": Benchmark(floors.floors, floors.HEADINGS, WORKLOADS),
     "backends": Benchmark(backends.backends, against("in process")),
     "python": Benchmark(python.python, PEER),
     "statistics": Benchmark(transport.statistics, against("without")),

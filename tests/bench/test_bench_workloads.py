@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bench import workloads
+from bench import work, workloads
 from bench.cases import workload_case
 from bench.lab import Figure
 from bench.probing import Samples
@@ -65,3 +65,26 @@ def test_one_wrong_answer_fails_the_benchmark(folder, wrong):
     answers["actions"][200, 0, 7] = wrong
     with pytest.raises(BenchmarkError, match="input 200"):
         case.check(answers, expected, "ring")
+
+
+def counted(name, folder):
+    return work.count(workload_case(workloads.generate(name, folder), count=8))
+
+
+def test_a_floor_counts_every_weight_of_a_dense_network(folder):
+    weights = 48 * 512 + 512 * 256 + 256 * 128 + 128 * 12
+    assert counted("policy", folder) == work.Work(2 * weights, 4 * weights)
+
+
+def test_a_floor_leaves_out_weights_that_meet_a_zero(folder):
+    first, after_relu = 32 * 64, 64 * 64 + 64
+    assert 0.3 < (counted("signal", folder).flops / 2 - first) / after_relu < 0.7
+
+
+def test_a_floor_rereads_a_recurrent_matrix_only_beyond_the_cache(folder):
+    inputs, recurrent = 384 * (128 + 96), 384 * 96
+    needed, once = counted("lstm_window", folder), 4 * (inputs + 2 * recurrent + 96)
+    assert needed.flops == 2 * (64 * inputs + 2 * 63 * recurrent + 96)
+    assert needed.bytes_beyond(once) == 0
+    assert needed.bytes_beyond(4 * recurrent) == once - 4 * recurrent
+    assert needed.bytes_beyond(0) == once + 2 * 62 * 4 * recurrent
