@@ -111,9 +111,10 @@ class Lab:
         path = self.build / f"bench/workloads-{version[:12]}-{seed}/{name}.onnx"
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=self.build) as unfinished:
-                written = workloads.generate(name, Path(unfinished), seed)
+                model = workloads.generate(name, Path(unfinished), seed)
                 path.parent.mkdir(exist_ok=True)
-                written.rename(path)
+                for written in [*model.parent.glob("*.txt"), model]:
+                    written.rename(path.with_name(written.name))
         return path
 
     def published_names(self) -> list[str]:

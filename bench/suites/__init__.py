@@ -6,6 +6,7 @@ from inspect import cleandoc
 
 from ..lab import Lab
 from ..report import Line
+from ..workloads.shapes import OTHER_SIZES
 from . import backends, floors, models, python, scheduling, state, swaps, transport
 
 PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
@@ -36,8 +37,9 @@ WORKLOADS = list(models.SPEEDUPS)
 BENCHMARKS = {
     "workloads": Benchmark(models.workloads, ["p50", "p99"], WORKLOADS),
     "avx2": Benchmark(models.avx2, ["AVX2", "AVX-512", "result"], WORKLOADS),
+    "sizes": Benchmark(models.sizes, ["shape", *PEER], OTHER_SIZES),
     "published": Benchmark(models.published, PEER, [PUBLISHED]),
-    "floors": Benchmark(floors.floors, floors.HEADINGS, WORKLOADS),
+    "floors": Benchmark(floors.floors, floors.HEADINGS, [*WORKLOADS, *OTHER_SIZES]),
     "backends": Benchmark(backends.backends, against("in process")),
     "python": Benchmark(python.python, PEER),
     "statistics": Benchmark(transport.statistics, against("without")),

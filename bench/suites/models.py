@@ -6,7 +6,8 @@ from statistics import geometric_mean
 from ..host import has_avx512
 from ..lab import Figure, Lab
 from ..processes import BenchmarkError, Unavailable
-from ..report import Row, alone, as_long, failed, faster, speedup
+from ..report import Row, alone, as_long, failed, faster, judged, microseconds, speedup
+from ..workloads.shapes import OTHER_SIZES
 
 SPEEDUPS = {
     "signal": 5,
@@ -41,6 +42,19 @@ def avx2(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
             sides = [lab.ring(case, lab.serve(case, isa=isa)) for isa in ("avx2", "avx512")]
             narrow, wide = lab.medians(*sides, pace=lab.pace(0.05), rounds=9)
         yield as_long(f"`{name}`", narrow, wide, "≤ 2")
+
+
+def sizes(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:
+    """The p50 of the same kinds of workload in other sizes, back to back."""
+    for name in names or OTHER_SIZES:
+        with lab.experiment():
+            case = lab.case(name)
+            sides = lab.onnxruntime(case), lab.ring(case)
+            peer, ours = lab.medians(*sides, pace=lab.pace(0.03), rounds=9)
+        shape = OTHER_SIZES[name]
+        batch = f", batch {shape.batch}" if shape.batch > 1 else ""
+        result = judged(peer.over(ours), "x faster", "≥ 1")
+        yield Row(f"`{name}`", f"{shape}{batch}", microseconds(ours), microseconds(peer), result)
 
 
 def published(lab: Lab, names: Collection[str] = ()) -> Iterator[Row]:

@@ -1,7 +1,6 @@
-"""The reference workloads: float32, batch 1, and the same for the same seed."""
+"""The workloads: float32, and the same for the same seed."""
 
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +8,28 @@ import onnx
 
 from . import networks, trees
 from .graph import Graph
+from .shapes import OTHER_SIZES, REFERENCE, Forest
 
 DEFAULT_SEED = 1
 
-NETWORKS: dict[str, Callable[[Graph], None]] = {
-    "signal": networks.signal,
-    "policy": networks.policy,
-    "lstm_step": networks.lstm_step,
-    "lstm_window": networks.lstm_window,
-    "encoder": networks.encoder,
-    "nothing": networks.nothing,
-    "slow": networks.slow,
-}
-NAMES = [*NETWORKS, "trees"]
+SHAPES = REFERENCE | OTHER_SIZES
+FIXTURES = {"nothing": networks.nothing, "slow": networks.slow}
+NAMES = [*SHAPES, *FIXTURES]
 
 
 def generate(name: str, folder: Path, seed: int = DEFAULT_SEED) -> Path:
-    """Writes NAME.onnx, and for `trees` also LightGBM's own trees.txt. Returns the former."""
+    """Writes NAME.onnx, and for trees also LightGBM's own NAME.txt. Returns the former."""
     folder.mkdir(parents=True, exist_ok=True)
     graph = Graph(name, np.random.default_rng([seed, zlib.crc32(name.encode())]))
-    if name == "trees":
-        booster = trees.train(graph.random)
-        booster.save_model(folder / "trees.txt")
-        trees.convert(booster, graph)
+    shape = SHAPES.get(name)
+    if shape is None:
+        FIXTURES[name](graph)
+    elif isinstance(shape, Forest):
+        booster = trees.train(shape, graph.random)
+        booster.save_model(folder / f"{name}.txt")
+        trees.convert(booster, graph, shape.batch)
     else:
-        NETWORKS[name](graph)
+        networks.build(graph, shape)
     path = folder / f"{name}.onnx"
     onnx.save(graph.model(), path)
     return path

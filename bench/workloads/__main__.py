@@ -1,4 +1,4 @@
-"""Writes the reference workloads as model files. They expect standard normal inputs."""
+"""Writes the workloads as model files. They expect standard normal inputs."""
 
 import argparse
 from pathlib import Path

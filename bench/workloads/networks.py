@@ -9,6 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from .graph import Graph
+from .shapes import Encoder, Perceptron, Step, Window
+
+GATES = {"LSTM": 4, "GRU": 3}
+STATES = {"LSTM": "hc", "GRU": "h"}
 
 
 def linear(graph: Graph, name: str, value: str, inputs: int, outputs: int) -> str:
@@ -26,23 +30,34 @@ def batched_linear(graph: Graph, name: str, value: str, inputs: int, outputs: in
     return graph.node("Add", bias, graph.node("MatMul", value, weight))
 
 
-def perceptron(graph: Graph, value: str, widths: Sequence[int], activation: str) -> str:
+def activate(graph: Graph, value: str, activation: str) -> str:
+    if activation != "Gelu":
+        return graph.node(activation, value)
+    root_two, one, half = (graph.constant(each, np.float32) for each in (2**0.5, 1, 0.5))
+    gate = graph.node("Add", graph.node("Erf", graph.node("Div", value, root_two)), one)
+    return graph.node("Mul", graph.node("Mul", value, gate), half)
+
+
+def dense_layers(graph: Graph, value: str, widths: Sequence[int], activation: str) -> str:
     for layer, (inputs, outputs) in enumerate(pairwise(widths)):
         if layer > 0:
-            value = graph.node(activation, value)
+            value = activate(graph, value, activation)
         value = linear(graph, str(2 * layer), value, inputs, outputs)
     return value
 
 
-def lstm(graph: Graph, value: str, state: Sequence[str], inputs: int, units: int) -> list[str]:
-    """One time-major layer. Returns the sequence, the hidden state and the cell state."""
-    shapes = [[1, 4 * units, inputs], [1, 4 * units, units], [1, 8 * units]]
+def recurrent(
+    graph: Graph, cell: str, value: str, state: Sequence[str], inputs: int, units: int
+) -> list[str]:
+    """One time-major layer. Returns the sequence and then the states."""
+    gates = GATES[cell] * units
     weights = [
-        graph.weight(f"onnx::LSTM_{len(graph.proto.initializer)}", shape, units**-0.5)
-        for shape in shapes
+        graph.weight(f"onnx::{cell}_{len(graph.proto.initializer)}", shape, units**-0.5)
+        for shape in ([1, gates, inputs], [1, gates, units], [1, 2 * gates])
     ]
-    sequence, hidden, cell = graph.nodes("LSTM", 3, value, *weights, "", *state, hidden_size=units)
-    return [graph.node("Squeeze", sequence, graph.constant([1])), hidden, cell]
+    options = {"hidden_size": units} | ({"linear_before_reset": 1} if cell == "GRU" else {})
+    sequence, *states = graph.nodes(cell, 1 + len(state), value, *weights, "", *state, **options)
+    return [graph.node("Squeeze", sequence, graph.constant([1])), *states]
 
 
 def zero_state(graph: Graph, time_major: str, units: int) -> str:
@@ -58,20 +73,21 @@ def last_step(graph: Graph, time_major: str) -> str:
     return graph.node("Gather", graph.transpose(time_major, 1, 0, 2), graph.constant(-1), axis=1)
 
 
-def attention(graph: Graph, name: str, value: str, tokens: int, width: int, heads: int) -> str:
+def attention(graph: Graph, name: str, value: str, shape: Encoder) -> str:
     """Batch-first nn.MultiheadAttention of a sequence with itself."""
+    batch, tokens, width, heads = shape.batch, shape.tokens, shape.width, shape.heads
     depth = width // heads
     packed = graph.transpose(value, 1, 0, 2)
     packed = batched_linear(graph, f"{name}.in_proj", packed, width, 3 * width)
     packed = graph.node(
-        "Unsqueeze", graph.reshape(packed, tokens, 1, 3, width), graph.constant([0])
+        "Unsqueeze", graph.reshape(packed, tokens, batch, 3, width), graph.constant([0])
     )
     packed = graph.node("Squeeze", graph.transpose(packed, 3, 1, 2, 0, 4), graph.constant([3]))
 
     def by_head(index: int) -> str:
         part = graph.node("Gather", packed, graph.constant(index), axis=0)
-        part = graph.transpose(graph.reshape(part, tokens, heads, depth), 1, 0, 2)
-        return graph.reshape(part, 1, heads, tokens, depth)
+        part = graph.transpose(graph.reshape(part, tokens, batch * heads, depth), 1, 0, 2)
+        return graph.reshape(part, batch, heads, tokens, depth)
 
     def scaled(part: str) -> str:
         return graph.node("Mul", part, graph.constant([depth**-0.25], np.float32))
@@ -79,9 +95,9 @@ def attention(graph: Graph, name: str, value: str, tokens: int, width: int, head
     queries, keys, values = by_head(0), by_head(1), by_head(2)
     scores = graph.node("MatMul", scaled(queries), scaled(graph.transpose(keys, 0, 1, 3, 2)))
     mixed = graph.node("MatMul", graph.node("Softmax", scores, axis=-1), values)
-    mixed = graph.reshape(graph.transpose(mixed, 2, 0, 1, 3), tokens, width)
+    mixed = graph.reshape(graph.transpose(mixed, 2, 0, 1, 3), tokens * batch, width)
     mixed = linear(graph, f"{name}.out_proj", mixed, width, width)
-    return graph.transpose(graph.reshape(mixed, tokens, 1, width), 1, 0, 2)
+    return graph.transpose(graph.reshape(mixed, tokens, batch, width), 1, 0, 2)
 
 
 def add_and_normalize(graph: Graph, name: str, value: str, update: str, width: int) -> str:
@@ -91,45 +107,56 @@ def add_and_normalize(graph: Graph, name: str, value: str, update: str, width: i
     return graph.node("LayerNormalization", total, scale, bias, axis=-1, epsilon=1e-5)
 
 
-def signal(graph: Graph) -> None:
-    features = graph.input("features", [1, 32])
-    graph.output("signal", perceptron(graph, features, [32, 64, 64, 1], "Relu"), [1, 1])
+def perceptron(graph: Graph, shape: Perceptron) -> None:
+    value = graph.input(shape.input, [shape.batch, shape.widths[0]])
+    value = dense_layers(graph, value, shape.widths, shape.activation)
+    graph.output(shape.output, value, [shape.batch, shape.widths[-1]])
 
 
-def policy(graph: Graph) -> None:
-    observation = graph.input("obs", [1, 48])
-    graph.output("actions", perceptron(graph, observation, [48, 512, 256, 128, 12], "Elu"), [1, 12])
+def step(graph: Graph, shape: Step) -> None:
+    names, sizes = STATES[shape.cell], [1, shape.batch, shape.units]
+    value = graph.transpose(graph.input("obs", [shape.batch, 1, shape.inputs]), 1, 0, 2)
+    states = [graph.input(f"{name}_in", sizes) for name in names]
+    value, *states = recurrent(graph, shape.cell, value, states, shape.inputs, shape.units)
+    value = linear(graph, "head", last_step(graph, value), shape.units, shape.outputs)
+    graph.output("actions", value, [shape.batch, shape.outputs])
+    for name, state in zip(names, states, strict=True):
+        graph.output(f"{name}_out", state, sizes)
 
 
-def lstm_step(graph: Graph) -> None:
-    inputs, units = 64, 128
-    step = graph.transpose(graph.input("obs", [1, 1, inputs]), 1, 0, 2)
-    state = [graph.input(name, [1, 1, units]) for name in ("h_in", "c_in")]
-    sequence, hidden, cell = lstm(graph, step, state, inputs, units)
-    graph.output("actions", linear(graph, "head", last_step(graph, sequence), units, 12), [1, 12])
-    graph.output("h_out", hidden, [1, 1, units])
-    graph.output("c_out", cell, [1, 1, units])
+def window(graph: Graph, shape: Window) -> None:
+    value = graph.input("window", [shape.batch, shape.steps, shape.inputs])
+    value = graph.transpose(value, 1, 0, 2)
+    for inputs in [shape.inputs] + [shape.units] * (shape.layers - 1):
+        states = [zero_state(graph, value, shape.units) for _ in STATES[shape.cell]]
+        value = recurrent(graph, shape.cell, value, states, inputs, shape.units)[0]
+    value = linear(graph, "head", last_step(graph, value), shape.units, 1)
+    graph.output("signal", value, [shape.batch, 1])
 
 
-def lstm_window(graph: Graph) -> None:
-    features, units = 128, 96
-    sequence = graph.transpose(graph.input("window", [1, 64, features]), 1, 0, 2)
-    for inputs in (features, units):
-        state = [zero_state(graph, sequence, units) for _ in range(2)]
-        sequence = lstm(graph, sequence, state, inputs, units)[0]
-    graph.output("signal", linear(graph, "head", last_step(graph, sequence), units, 1), [1, 1])
-
-
-def encoder(graph: Graph) -> None:
-    tokens, width, heads, hidden = 32, 64, 4, 256
-    value = graph.input("tokens", [1, tokens, width])
-    for name in ("layers.0", "layers.1"):
-        update = attention(graph, f"{name}.self_attn", value, tokens, width, heads)
+def encoder(graph: Graph, shape: Encoder) -> None:
+    width, hidden, sizes = shape.width, shape.hidden, [shape.batch, shape.tokens, shape.width]
+    value = graph.input("tokens", sizes)
+    for name in (f"layers.{layer}" for layer in range(shape.layers)):
+        update = attention(graph, f"{name}.self_attn", value, shape)
         value = add_and_normalize(graph, f"{name}.norm1", value, update, width)
-        update = graph.node("Relu", batched_linear(graph, f"{name}.linear1", value, width, hidden))
+        update = batched_linear(graph, f"{name}.linear1", value, width, hidden)
+        update = activate(graph, update, shape.activation)
         update = batched_linear(graph, f"{name}.linear2", update, hidden, width)
         value = add_and_normalize(graph, f"{name}.norm2", value, update, width)
-    graph.output("encoded", value, [1, tokens, width])
+    graph.output("encoded", value, sizes)
+
+
+def build(graph: Graph, shape: Perceptron | Step | Window | Encoder) -> None:
+    match shape:
+        case Perceptron():
+            perceptron(graph, shape)
+        case Step():
+            step(graph, shape)
+        case Window():
+            window(graph, shape)
+        case Encoder():
+            encoder(graph, shape)
 
 
 def nothing(graph: Graph) -> None:
@@ -139,5 +166,4 @@ def nothing(graph: Graph) -> None:
 
 def slow(graph: Graph) -> None:
     """4.3 GFLOP: over 10 ms on any one core."""
-    rows = graph.input("rows", [1024, 8])
-    graph.output("scores", perceptron(graph, rows, [8, *[512] * 9, 1], "Relu"), [1024, 1])
+    perceptron(graph, Perceptron([8, *[512] * 9, 1], "Relu", 1024, "rows", "scores"))

@@ -1,4 +1,4 @@
-"""The tree workload: trained by LightGBM, and converted for peers that read only ONNX."""
+"""The tree workloads: trained by LightGBM, and converted for peers that read only ONNX."""
 
 from collections import defaultdict
 from itertools import count
@@ -8,21 +8,20 @@ import lightgbm
 import numpy as np
 
 from .graph import Graph
+from .shapes import Forest
 
-FEATURES = 64
-TREES = 300
 ROWS = 20_000
 
 
-def train(random: np.random.Generator) -> lightgbm.Booster:
+def train(shape: Forest, random: np.random.Generator) -> lightgbm.Booster:
     """Fits a noisy function of every feature, so that trees fill up and paths vary."""
-    rows = random.standard_normal([ROWS, FEATURES])
-    hidden = np.tanh(rows @ random.standard_normal([FEATURES, 32]) / FEATURES**0.5)
+    rows = random.standard_normal([ROWS, shape.features])
+    hidden = np.tanh(rows @ random.standard_normal([shape.features, 32]) / shape.features**0.5)
     target = hidden @ random.standard_normal(32) + random.standard_normal(ROWS)
     parameters = {
         "objective": "regression",
-        "num_leaves": 63,
-        "max_depth": 8,
+        "num_leaves": shape.leaves,
+        "max_depth": shape.depth,
         "learning_rate": 0.03,
         "min_data_in_leaf": 5,
         "deterministic": True,
@@ -30,7 +29,7 @@ def train(random: np.random.Generator) -> lightgbm.Booster:
         "num_threads": 1,
         "verbosity": -1,
     }
-    return lightgbm.train(parameters, lightgbm.Dataset(rows, target), TREES)
+    return lightgbm.train(parameters, lightgbm.Dataset(rows, target), shape.trees)
 
 
 def round_down(threshold: float) -> float:
@@ -68,11 +67,11 @@ def add_tree(columns: dict[str, list[Any]], tree: int, root: dict[str, Any]) -> 
             columns[name].append(value)
 
 
-def convert(booster: lightgbm.Booster, graph: Graph) -> None:
+def convert(booster: lightgbm.Booster, graph: Graph, batch: int) -> None:
     columns: dict[str, list[Any]] = defaultdict(list)
     for index, tree in enumerate(booster.dump_model()["tree_info"]):
         add_tree(columns, index, tree["tree_structure"])
-    features = graph.input("features", [1, FEATURES])
+    features = graph.input("features", [batch, booster.num_feature()])
     score = graph.node(
         "TreeEnsembleRegressor",
         features,
@@ -81,4 +80,4 @@ def convert(booster: lightgbm.Booster, graph: Graph) -> None:
         post_transform="NONE",
         **columns,
     )
-    graph.output("score", score, [1, 1])
+    graph.output("score", score, [batch, 1])

@@ -11,7 +11,10 @@ from bench.lab import Figure
 from bench.probing import Samples
 from bench.processes import BenchmarkError
 from bench.report import faster
+from bench.workloads.shapes import Forest
 from tests.support import assert_close, check, random_array, reference
+
+NETWORKS = [name for name, shape in workloads.SHAPES.items() if not isinstance(shape, Forest)]
 
 
 def random_inputs(path):
@@ -21,7 +24,7 @@ def random_inputs(path):
     ]
 
 
-@pytest.mark.parametrize("name", [name for name in workloads.NETWORKS if name != "slow"])
+@pytest.mark.parametrize("name", [*NETWORKS, "nothing"])
 def test_network_matches_onnx_runtime(name, folder):
     path = workloads.generate(name, folder)
     check(path, random_inputs(path), tolerance=1e-4)
@@ -33,7 +36,7 @@ def test_the_seed_decides_the_weights(folder):
 
 
 def test_converted_trees_agree_with_lightgbm_even_on_thresholds(folder, monkeypatch):
-    monkeypatch.setattr(workloads.trees, "TREES", 5)
+    monkeypatch.setitem(workloads.SHAPES, "trees", Forest(5, leaves=63, depth=8, features=64))
     path = workloads.generate("trees", folder)
     booster = lightgbm.Booster(model_file=folder / "trees.txt")
     for index, tree in enumerate(booster.dump_model()["tree_info"]):
