@@ -1,5 +1,8 @@
 #include "base/file.h"
 
+#include "base/memory.h"
+#include "base/sizes.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <stdbool.h>
@@ -7,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_FILE_BYTES ((size_t)64 << 30)
 #define FIRST_PIPE_BYTES ((size_t)64 << 10)
 #define PIPE_SILENCE_MS 60000
 
@@ -24,25 +26,46 @@ static ssize_t read_some(int fd, bool is_pipe, uint8_t *data, size_t size, size_
     return read(fd, data + offset, size - offset);
 }
 
-static int read_to_end(int fd, bool is_pipe, size_t capacity, struct bytes *contents)
+/* Returns 1 if the file goes on beyond `capacity`. */
+static int fill(int fd, bool is_pipe, size_t capacity, struct bytes *contents, struct error *error)
 {
-    for (;; capacity *= 2) {
-        if (capacity > MOST_FILE_BYTES)
-            return -EFBIG;
-        uint8_t *data = realloc((void *)contents->data, capacity);
-        if (!data)
-            return -ENOMEM;
-        contents->data = data;
-        while (contents->size < capacity) {
-            ssize_t got = read_some(fd, is_pipe, data, capacity, contents->size);
-            if (got == 0)
-                return 0;
-            if (got > 0)
-                contents->size += (size_t)got;
-            else if (errno != EINTR && errno != EAGAIN)
-                return system_error();
+    uint8_t *data = realloc((void *)contents->data, capacity);
+    if (!data)
+        return fail(error, -ENOMEM, "out of memory for %s", size_text(capacity).text);
+    contents->data = data;
+    while (contents->size < capacity) {
+        ssize_t got = read_some(fd, is_pipe, data, capacity, contents->size);
+        if (got == 0)
+            return 0;
+        if (got > 0) {
+            contents->size += (size_t)got;
+        } else if (errno != EINTR && errno != EAGAIN) {
+            int code = system_error();
+            return fail_system(error, code, "cannot read it");
         }
     }
+    return 1;
+}
+
+static int read_to_end(int fd, const struct stat *info, size_t most, struct bytes *contents,
+                       struct error *error)
+{
+    bool is_pipe = S_ISFIFO(info->st_mode);
+    size_t expected = is_pipe ? FIRST_PIPE_BYTES : (size_t)info->st_size;
+    int status = 1;
+    for (; status == 1; expected = 2 * contents->size) {
+        if (contents->size > most || (!is_pipe && (size_t)info->st_size > most))
+            return fail(error, -EFBIG, "it is larger than the limit of %s", size_text(most).text);
+        /* One byte more, so that the end shows without growing. */
+        size_t capacity = (expected < most ? expected : most) + 1;
+        size_t growth = capacity - contents->size;
+        status = memory_claim(growth, error);
+        if (status < 0)
+            return status;
+        status = fill(fd, is_pipe, capacity, contents, error);
+        memory_settle(growth);
+    }
+    return status;
 }
 
 static bool changed_since(int fd, const struct stat *before)
@@ -53,7 +76,7 @@ static bool changed_since(int fd, const struct stat *before)
             after.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
 }
 
-int file_read(int fd, struct bytes *contents, struct error *error)
+int file_read_up_to(int fd, size_t most, struct bytes *contents, struct error *error)
 {
     struct stat info;
     if (fstat(fd, &info) < 0) {
@@ -65,14 +88,8 @@ int file_read(int fd, struct bytes *contents, struct error *error)
         return fail(error, -EINVAL, "it is %s, not a file",
                     S_ISDIR(info.st_mode) ? "a folder" : "a device or a socket");
     struct bytes copy = {0};
-    /* One byte more, so that the end shows without growing. */
-    int status =
-        read_to_end(fd, is_pipe, is_pipe ? FIRST_PIPE_BYTES : (size_t)info.st_size + 1, &copy);
-    if (status == -EFBIG)
-        error_set(error, "it is larger than the limit of %zu GiB", MOST_FILE_BYTES >> 30);
-    else if (status < 0)
-        error_set_system(error, status, "cannot read it");
-    else if (!is_pipe && changed_since(fd, &info))
+    int status = read_to_end(fd, &info, most, &copy, error);
+    if (status == 0 && !is_pipe && changed_since(fd, &info))
         status = fail(error, -EINVAL, "it changed while it was read; finish writing it first");
     if (status < 0)
         bytes_free(&copy);
@@ -81,13 +98,25 @@ int file_read(int fd, struct bytes *contents, struct error *error)
     return status;
 }
 
-int file_read_path(int directory, const char *path, struct bytes *contents, struct error *error)
+int file_read(int fd, struct bytes *contents, struct error *error)
+{
+    return file_read_up_to(fd, SIZE_MAX, contents, error);
+}
+
+int file_open(int directory, const char *path, struct error *error)
 {
     int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0) {
-        int code = system_error();
-        return fail_system(error, code, "cannot open %s", path);
-    }
+    if (fd >= 0)
+        return fd;
+    int code = system_error();
+    return fail_system(error, code, "cannot open %s", path);
+}
+
+int file_read_path(int directory, const char *path, struct bytes *contents, struct error *error)
+{
+    int fd = file_open(directory, path, error);
+    if (fd < 0)
+        return fd;
     int status = file_read(fd, contents, error);
     close(fd);
     return status < 0 ? fail_within(error, status, "%s", path) : 0;

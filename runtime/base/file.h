@@ -7,7 +7,14 @@
  * because the file can change afterwards. The caller's message names the file. */
 int file_read(int fd, struct bytes *contents, struct error *error);
 
-/* The same by path, relative to the folder `directory` or AT_FDCWD. The message names the path. */
+/* Fails with -EFBIG for more than `most` bytes; for a regular file, before it reads any. */
+int file_read_up_to(int fd, size_t most, struct bytes *contents, struct error *error);
+
+/* A descriptor for those, or a negative errno value. The path is relative to the folder `directory`
+ * or AT_FDCWD, and the message names it. */
+int file_open(int directory, const char *path, struct error *error);
+
+/* file_open(), then file_read(). */
 int file_read_path(int directory, const char *path, struct bytes *contents, struct error *error);
 
 void bytes_free(struct bytes *contents);

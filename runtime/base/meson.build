@@ -6,9 +6,11 @@ runtime_sources += files(
   'json.c',
   'log.c',
   'mailbox.c',
+  'memory.c',
   'pages.c',
   'pool.c',
   'reclaim.c',
+  'sizes.c',
   'tensors.c',
   'text.c',
 )

@@ -1,5 +1,7 @@
 #include "base/pages.h"
 
+#include "base/memory.h"
+
 #include <limits.h>
 #include <numaif.h>
 #include <sys/mman.h>
@@ -42,9 +44,8 @@ static int fault_in(volatile char *pages, size_t size)
     return 0;
 }
 
-int pages_allocate(size_t size, int node, void **pages, struct error *error)
+static int map_pages(size_t size, int node, void **pages, struct error *error)
 {
-    size = size ? size : 1;
     void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED && errno == EAGAIN)
         return fail(error, -ENOMEM, "cannot lock %zu more bytes: raise the memlock limit", size);
@@ -59,6 +60,16 @@ int pages_allocate(size_t size, int node, void **pages, struct error *error)
     }
     *pages = mapped;
     return 0;
+}
+
+int pages_allocate(size_t size, int node, void **pages, struct error *error)
+{
+    int status = memory_claim(size, error);
+    if (status < 0)
+        return status;
+    status = map_pages(size ? size : 1, node, pages, error);
+    memory_settle(size);
+    return status;
 }
 
 void pages_free(void *pages, size_t size)

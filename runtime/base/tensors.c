@@ -1,6 +1,6 @@
 #include "base/tensors.h"
 
-#include "base/checked.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,9 +40,9 @@ int named_tensor_allocate(struct named_tensor *tensor, struct error *error)
 {
     size_t bytes = tensor->info.bytes;
     void *memory;
-    if (posix_memalign(&memory, TENSOR_ALIGNMENT, bytes ? bytes : 1) != 0)
-        return fail(error, -ENOMEM, "out of memory for the %zu bytes of \"%s\"", bytes,
-                    tensor->info.name);
+    int status = memory_allocate(bytes, &memory, error);
+    if (status < 0)
+        return fail_within(error, status, "tensor \"%s\"", tensor->info.name);
     free(tensor->owned);
     tensor->data = tensor->owned = memset(memory, 0, bytes);
     return 0;

@@ -1,4 +1,5 @@
 /* Finds the command that the arguments name, runs it, and turns its result into an exit status. */
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
@@ -125,6 +126,8 @@ int main(int count, char **words)
     }
     if (status == 0)
         return EXIT_SUCCESS;
+    if (status == -ENOMEM)
+        memory_name_cap(&error);
     print_problem("%s", error.message);
     if (status != WRONG_USAGE)
         return EXIT_FAILURE;

@@ -107,18 +107,6 @@ bool member_is_true(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-struct short_text size_text(uint64_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    double amount = (double)bytes;
-    size_t unit = 0;
-    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-        amount /= 1024;
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, amount, units[unit]);
-    return out;
-}
-
 static bool make_room(struct table *table)
 {
     if (table->count < table->capacity)

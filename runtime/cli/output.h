@@ -1,6 +1,7 @@
 /* What commands print. Names come from files and other users, so control characters are escaped. */
 #pragma once
 
+#include "base/sizes.h"
 #include "cli/command.h"
 
 #include <jansson.h>
@@ -33,8 +34,6 @@ struct short_text {
     char text[32];
 };
 
-/* "512 B", "1.5 MiB". Meant for a format argument: size_text(bytes).text */
-struct short_text size_text(uint64_t bytes);
 
 /* "85 ns", "4.20 µs" */
 struct short_text time_text(int64_t nanoseconds);

@@ -1,11 +1,13 @@
 #include "formats/archive.h"
 
+#include "base/checked.h"
+#include "base/memory.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 
 /* What deflate can reach at best. A directory that claims more must not cost us the memory. */
 #define MOST_COMPRESSION 1032
-#define MOST_ENTRY_BYTES ((zip_uint64_t)64 << 30)
 
 static int fail_zip(struct error *error, zip_error_t *cause)
 {
@@ -63,20 +65,34 @@ int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, str
     zip_stat_t entry;
     if (zip_stat_index(archive, index, 0, &entry) < 0)
         return fail_zip(error, zip_get_error(archive));
-    if (entry.size > MOST_ENTRY_BYTES)
-        return fail(error, -EFBIG, "it is larger than the limit of %d GiB",
-                    (int)(MOST_ENTRY_BYTES >> 30));
     bool is_bounded = entry.comp_method == ZIP_CM_STORE || entry.comp_method == ZIP_CM_DEFLATE;
     if (is_bounded && entry.size / MOST_COMPRESSION > entry.comp_size)
         return fail(error, -EINVAL, "the zip archive is damaged: %zu bytes cannot unpack to %zu",
                     (size_t)entry.comp_size, (size_t)entry.size);
-    uint8_t *data = malloc(entry.size + 1);
-    if (!data)
-        return fail_memory(error);
-    int status = unpack(archive, index, data, entry.size, error);
+    void *data;
+    int status = memory_allocate(entry.size + (entry.size < SIZE_MAX), &data, error);
+    if (status < 0)
+        return status;
+    status = unpack(archive, index, data, entry.size, error);
     if (status < 0)
         free(data);
     else
         *contents = (struct bytes){data, entry.size};
     return status;
+}
+
+size_t archive_unpacked_size(struct bytes contents)
+{
+    zip_t *archive;
+    if (archive_open(contents, &archive, NULL) < 0)
+        return 0;
+    size_t total = 0;
+    for (zip_int64_t i = zip_get_num_entries(archive, 0); i-- > 0;) {
+        zip_stat_t entry;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &entry) == 0 &&
+            !checked_add(total, entry.size, &total))
+            total = SIZE_MAX;
+    }
+    zip_discard(archive);
+    return total;
 }

@@ -12,6 +12,8 @@
 #define PICKLE_REMEDY                                                                              \
     "which only Python can read; export the model as ONNX, or save its weights as safetensors"
 
+#define UTF16_MISTAKE "text in UTF-16; if it is a LightGBM model, save it as UTF-8"
+
 /* No ONNX file matches any of these: it starts with a valid protobuf tag. */
 static const struct {
     size_t offset;
@@ -24,6 +26,8 @@ static const struct {
     {0, "\x80\x04", "a Python pickle, " PICKLE_REMEDY},
     {0, "\x80\x05", "a Python pickle, " PICKLE_REMEDY},
     {0, "\x1f\x8b", "compressed with gzip; unpack it first"},
+    {0, "\xff\xfe", UTF16_MISTAKE},
+    {0, "\xfe\xff", UTF16_MISTAKE},
     {0, "\x89HDF", "an HDF5 file, as Keras saves; export the model as ONNX"},
     {0, "GGUF", "a GGUF file; export the model as ONNX"},
     {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
@@ -54,6 +58,17 @@ static size_t start_of_text(struct bytes contents)
     while (offset < contents.size && isspace(contents.data[offset]))
         offset++;
     return offset;
+}
+
+/* Its first line is "tree". */
+static bool is_lightgbm(struct bytes contents)
+{
+    size_t offset = start_of_text(contents);
+    if (!has_at(contents, offset, "tree"))
+        return false;
+    for (offset += strlen("tree"); offset < contents.size && isblank(contents.data[offset]);)
+        offset++;
+    return has_at(contents, offset, "\n") || has_at(contents, offset, "\r");
 }
 
 static int detect_archive(struct bytes contents, enum file_format *format, struct error *error)
@@ -107,7 +122,6 @@ int format_detect(struct bytes contents, enum file_format *format, struct error 
 {
     if (contents.size == 0)
         return fail(error, -EINVAL, "it is empty; finish writing or copying it first");
-    size_t text = start_of_text(contents);
     if (is_safetensors(contents))
         *format = FORMAT_SAFETENSORS;
     else if (has_at(contents, 0, "PK\x03\x04") || has_at(contents, 0, "PK\x05\x06"))
@@ -116,7 +130,7 @@ int format_detect(struct bytes contents, enum file_format *format, struct error 
         *format = FORMAT_NPY;
     else if (has_at(contents, 0, "\177ELF"))
         *format = FORMAT_SHARED_LIBRARY;
-    else if (has_at(contents, text, "tree\n") || has_at(contents, text, "tree\r"))
+    else if (is_lightgbm(contents))
         *format = FORMAT_LIGHTGBM;
     else if (refuse_mistakes(contents, error) < 0)
         return -EINVAL;

@@ -1,11 +1,12 @@
 #include "formats/ini_file.h"
 
+#include "base/limits.h"
+
 #include <iconv.h>
 #include <ini.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_BYTES ((size_t)16 << 20)
 #define BLANKS " \t"
 #define COMMENT_SIGNS "#;"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -166,9 +167,9 @@ static bool decode(struct bytes contents, char *text)
 int ini_file_read(struct bytes contents, const char *path, const struct ini_visitor *visitor,
                   struct error *error)
 {
-    if (contents.size > MOST_BYTES)
-        return fail(error, -EFBIG, "%s is larger than the limit of %zu MiB for an INI file", path,
-                    MOST_BYTES >> 20);
+    if (contents.size > TEXT_LIMIT)
+        return fail(error, -EFBIG, "%s is larger than the limit of %s for an INI file", path,
+                    size_text(TEXT_LIMIT).text);
     char *text = calloc(2 * contents.size + 1, 1);
     if (!text)
         return fail_memory(error);

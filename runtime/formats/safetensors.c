@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors are used 
 #define METADATA_KEY "__metadata__"
 #define MOST_HEADER_BYTES 100000000 /* the format's own limit */
 #define LARGEST_ELEMENT 8
+#define PARSING_COST 16 /* memory for a byte of a usual header */
 
 static const char *const type_names[] = {
     [RINGSIDE_FLOAT32] = "F32",   [RINGSIDE_UINT8] = "U8",   [RINGSIDE_INT8] = "I8",
@@ -124,6 +126,9 @@ static int parse_header(struct bytes contents, json_t **header, struct bytes *da
     if (!range_fits(sizeof length, length, contents.size))
         return fail(error, -EINVAL,
                     "it is truncated inside its header; finish writing or copying it first");
+    int status = memory_check(PARSING_COST * length, error);
+    if (status < 0)
+        return status;
     const uint8_t *text = contents.data + sizeof length;
     json_error_t cause = {0};
     *header = json_loadb((const char *)text, length, JSON_REJECT_DUPLICATES, &cause);

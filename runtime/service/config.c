@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/ini_file.h"
 
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MOST_KEYS 64
 
@@ -222,10 +224,14 @@ static int check_stream_use(void *context, int line, const char *key, const char
 
 int config_read(const char *path, struct settings *settings, struct error *error)
 {
+    int fd = file_open(AT_FDCWD, path, error);
+    if (fd < 0)
+        return fd;
     struct bytes contents;
-    int status = file_read_path(AT_FDCWD, path, &contents, error);
+    int status = file_read_up_to(fd, TEXT_LIMIT, &contents, error);
+    close(fd);
     if (status < 0)
-        return status;
+        return fail_within(error, status, "%s", path);
     struct config config = {.path = path, .settings = settings, .kind = SECTION_NONE};
     struct ini_visitor visitor = {.section = on_section, .entry = on_entry, .context = &config};
     status = ini_file_read(contents, path, &visitor, error);

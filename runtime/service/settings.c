@@ -2,13 +2,13 @@
 
 #include "backends/libraries.h"
 #include "base/checked.h"
+#include "base/sizes.h"
 #include "base/text.h"
 #include "shm/clock.h"
 
 #include <grp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define LONGEST_NAME 200
 #define HIGHEST_FIFO_PRIORITY 99
@@ -181,27 +181,6 @@ static int parse_memory_kind(const char *text, bool *memfd, struct error *error)
     if (status == 0)
         *memfd = index == 1;
     return status;
-}
-
-static int parse_size(const char *text, int64_t *bytes, struct error *error)
-{
-    static const struct {
-        const char *name;
-        double bytes;
-    } units[] = {{"", 1},         {"B", 1},      {"K", 0x1p10},   {"KiB", 0x1p10}, {"kB", 1e3},
-                 {"M", 0x1p20},   {"MB", 1e6},   {"MiB", 0x1p20}, {"G", 0x1p30},   {"GB", 1e9},
-                 {"GiB", 0x1p30}, {"T", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12}};
-    char *end;
-    double number = strtod(text, &end);
-    const char *unit = end + strspn(end, " ");
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        double scaled = number * units[i].bytes;
-        if (strcasecmp(unit, units[i].name) == 0 && scaled >= 1 && scaled < 0x1p62) {
-            *bytes = (int64_t)scaled;
-            return 0;
-        }
-    }
-    return fail(error, -EINVAL, "\"%s\" is not a size such as 512MiB or 8GiB", text);
 }
 
 static int set_runtime_key(struct settings *settings, enum runtime_key key, const char *value,

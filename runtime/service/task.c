@@ -1,5 +1,6 @@
 #include "service/task.h"
 
+#include "base/memory.h"
 #include "service/registry.h"
 
 #include <stdlib.h>
@@ -50,6 +51,8 @@ static void end(struct task *task, int status)
 {
     if (status == 0 && task->type->finish)
         status = task->type->finish(task);
+    if (status == -ENOMEM)
+        memory_name_cap(task_error(task));
     if (task->type->clean_up)
         task->type->clean_up(task, status);
     if (task->client)

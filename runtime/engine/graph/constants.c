@@ -1,5 +1,6 @@
 #include "engine/graph/constants.h"
 
+#include "base/memory.h"
 #include "engine/graph/edit.h"
 #include "engine/graph/names.h"
 #include "engine/graph/solo.h"
@@ -165,10 +166,9 @@ static int fold_node(const struct folder *folder, const struct node *node, struc
             solo.inputs[i].data = address_of(folder, node->inputs[i]);
     for (size_t i = 0; i < node->output_count && status == 0; i++) {
         const struct value *output = node->outputs[i];
-        if (folder->table->indices[output->id] == NO_CONSTANT &&
-            posix_memalign(&folder->temporaries[output->id].memory, TENSOR_ALIGNMENT,
-                           value_bytes(output)) != 0)
-            status = fail_memory(error);
+        if (folder->table->indices[output->id] == NO_CONSTANT)
+            status = memory_allocate(value_bytes(output), &folder->temporaries[output->id].memory,
+                                     error);
         solo.outputs[i].data = address_of(folder, output);
     }
     if (status == 0)

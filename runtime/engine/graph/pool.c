@@ -1,6 +1,7 @@
 #include "engine/graph/pool.h"
 
 #include "base/checked.h"
+#include "base/memory.h"
 
 #include <stdint.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static char *add_block(struct pool *pool, size_t bytes)
 {
     size_t total;
     if (!checked_add(bytes, sizeof(struct pool_block) + TENSOR_ALIGNMENT, &total) ||
-        total > PTRDIFF_MAX)
+        memory_check(total, NULL) < 0)
         return NULL;
     struct pool_block *block = calloc(1, total);
     if (!block)

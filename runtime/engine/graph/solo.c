@@ -1,5 +1,6 @@
 #include "engine/graph/solo.h"
 
+#include "base/memory.h"
 #include "engine/graph/rewrite.h"
 #include "engine/ops/signature.h"
 
@@ -98,10 +99,10 @@ int solo_run(const struct solo *solo)
         copy_views(&call, prepare->view_offsets);
         return 0;
     }
-    if (prepare->scratch_bytes > PTRDIFF_MAX ||
-        posix_memalign(&call.scratch, TENSOR_ALIGNMENT, prepare->scratch_bytes) != 0)
-        return fail_memory(call.error);
-    int status = prepare->run(&call);
+    int status = memory_allocate(prepare->scratch_bytes, &call.scratch, call.error);
+    if (status < 0)
+        return status;
+    status = prepare->run(&call);
     free(call.scratch);
     return status;
 }

@@ -1,12 +1,24 @@
 #include "formats/lightgbm/sections.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* Memory for a byte of text, while its numbers become trees. Models from LightGBM take less. */
+#define READING_COST 6
+#define BLANKS " \t"
 #define TREE_START "Tree="
 #define TREES_END "end of trees"
+
+static char *without_blanks(char *line)
+{
+    line += strspn(line, BLANKS);
+    for (char *end = line + strlen(line); end > line && strchr(BLANKS, end[-1]);)
+        *--end = '\0';
+    return line;
+}
 
 /* Ends each line with a terminator, and keeps those that are not empty. */
 static size_t split_lines(char *text, char **lines)
@@ -14,7 +26,7 @@ static size_t split_lines(char *text, char **lines)
     size_t count = 0;
     char *rest;
     for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
-        lines[count++] = line;
+        lines[count++] = without_blanks(line);
     return count;
 }
 
@@ -29,6 +41,9 @@ int sections_split(const uint8_t *data, size_t size, struct sections *sections, 
     size_t breaks = 0;
     for (size_t i = 0; i < size; i++)
         breaks += data[i] == '\n' || data[i] == '\r';
+    int status = memory_check(READING_COST * size + breaks * sizeof *sections->lines, error);
+    if (status < 0)
+        return status;
     sections->text = strndup((const char *)data, size);
     sections->lines = calloc(breaks + 1, sizeof *sections->lines);
     if (!sections->text || !sections->lines)
@@ -38,7 +53,7 @@ int sections_split(const uint8_t *data, size_t size, struct sections *sections, 
         trees += starts_tree(sections->lines[end]);
     if (end == count)
         return fail(error, -EINVAL,
-                    "the line \"" TREES_END "\" is missing: the file is cut short; save it again");
+                    "the line \"" TREES_END "\" is missing: the file is cut short or was edited; save it again");
     sections->trees = calloc(trees + 1, sizeof *sections->trees);
     if (!sections->trees)
         return fail_memory(error);

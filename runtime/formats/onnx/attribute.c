@@ -55,7 +55,7 @@ int read_attributes(struct reader *reader, const struct call *call, struct bytes
 {
     size_t count = wire_count(message, number);
     if (count > LIST_LIMIT)
-        return fail(reader->error, -EINVAL, "it has %zu attributes; the limit is %d", count,
+        return fail(reader->error, -ENOSPC, "it has %zu attributes; the limit is %d", count,
                     LIST_LIMIT);
     *list = (struct attribute_list){.items = reader_allocate(reader, count, sizeof *list->items)};
     int result = list->items ? 0 : fail_memory(reader->error);

@@ -28,7 +28,7 @@ int read_functions(struct reader *reader, struct bytes model)
         if (!function->fields)
             return reader_failure(reader, "a function");
         if (function->fields->n_inputs > LIST_LIMIT)
-            return fail(reader->error, -EINVAL, "function \"%s\" has %zu inputs; the limit is %d",
+            return fail(reader->error, -ENOSPC, "function \"%s\" has %zu inputs; the limit is %d",
                         function->fields->name, function->fields->n_inputs, LIST_LIMIT);
     }
     qsort(functions, count, sizeof *functions, compare_functions);

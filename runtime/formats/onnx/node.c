@@ -8,7 +8,7 @@ static int find_import(Onnx__Opset *const *imports, size_t count, const char *do
                        struct error *error)
 {
     if (count > LIST_LIMIT)
-        return fail(error, -EINVAL, "%zu operator sets are imported; the limit is %d", count,
+        return fail(error, -ENOSPC, "%zu operator sets are imported; the limit is %d", count,
                     LIST_LIMIT);
     while (count-- > 0) {
         int64_t version = imports[count]->version;
@@ -117,9 +117,6 @@ static void name_node_in_error(struct reader *reader, const struct file_node *no
 static int read_node(struct reader *reader, struct graph *graph, const struct call *call,
                      struct bytes message)
 {
-    if (++reader->nodes_read > NODE_LIMIT)
-        return fail(reader->error, -EINVAL, "the model has more nodes than the limit of %d",
-                    NODE_LIMIT);
     struct file_node node = {.fields = reader_unpack(reader, &onnx__node__descriptor, message),
                              .call = call};
     if (!node.fields)
@@ -136,9 +133,13 @@ int read_nodes(struct reader *reader, struct graph *graph, const struct call *ca
                struct bytes message, enum large_field number)
 {
     if (reader->depth == GRAPH_DEPTH_LIMIT)
-        return fail(reader->error, -EINVAL,
+        return fail(reader->error, -ENOSPC,
                     "graphs and functions are nested deeper than the limit of %d",
                     GRAPH_DEPTH_LIMIT);
+    reader->nodes_read += wire_count(message, number);
+    if (reader->nodes_read > NODE_LIMIT)
+        return fail(reader->error, -ENOSPC, "the model has more nodes than the limit of %d",
+                    NODE_LIMIT);
     reader->depth++;
     int result = 0;
     for (struct bytes node; result == 0 && wire_next(&message, number, &node);) {

@@ -1,6 +1,7 @@
 #include "formats/onnx/reader.h"
 
 #include "base/checked.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,8 @@ struct scratch {
 void *reader_allocate(struct reader *reader, size_t count, size_t size)
 {
     struct scratch *scratch = NULL;
-    if (checked_multiply(count, size, &size) && checked_add(size, sizeof *scratch, &size))
+    if (checked_multiply(count, size, &size) && checked_add(size, sizeof *scratch, &size) &&
+        memory_check(size, NULL) == 0)
         scratch = calloc(1, size);
     if (!scratch) {
         reader->out_of_memory = true;
@@ -86,10 +88,10 @@ int reader_failure(struct reader *reader, const char *what)
 
 int reader_expand(struct reader *reader, size_t bytes)
 {
-    if (!range_fits(reader->expanded_bytes, bytes, (size_t)EXPANSION_LIMIT_MIB << 20))
-        return fail(reader->error, -EINVAL,
-                    "functions and sparse tensors expand beyond the limit of %d MiB",
-                    EXPANSION_LIMIT_MIB);
+    if (!range_fits(reader->expanded_bytes, bytes, EXPANSION_LIMIT))
+        return fail(reader->error, -ENOSPC,
+                    "functions and sparse tensors expand beyond the limit of %s",
+                    size_text(EXPANSION_LIMIT).text);
     reader->expanded_bytes += bytes;
     return 0;
 }

@@ -1,15 +1,11 @@
 /* What the parts of the ONNX reader share. */
 #pragma once
 
+#include "base/limits.h"
 #include "engine/graph/graph.h"
 #include "formats/onnx/wire.h"
 
 #include "onnx_fields.pb-c.h"
-
-/* Far above what exporters write. Without them a small file could take any time or memory. */
-#define NODE_LIMIT 1000000       /* after inlining */
-#define LIST_LIMIT 1024          /* attributes of a node, operator sets, parameters of a function */
-#define EXPANSION_LIMIT_MIB 1024 /* what inlining and sparse tensors add to the file's size */
 
 struct function {
     const Onnx__Function *fields;
@@ -82,7 +78,7 @@ void *reader_unpack(struct reader *reader, const ProtobufCMessageDescriptor *des
                     struct bytes message);
 int reader_failure(struct reader *reader, const char *what);
 
-/* Counts against EXPANSION_LIMIT_MIB. */
+/* Counts against EXPANSION_LIMIT. */
 int reader_expand(struct reader *reader, size_t bytes);
 
 /* "ai.onnx" is another name of "". */

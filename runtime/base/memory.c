@@ -1,0 +1,204 @@
+#include "base/memory.h"
+
+#include "base/checked.h"
+#include "base/sizes.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Claims of this much in all pass between two looks at the limits. */
+#define UNCHECKED_BYTES (8 * MIB)
+/* Kept free for those, and for the small allocations that claim nothing. */
+#define RESERVE_BYTES (16 * MIB)
+/* Page tables and the like cost up to this fraction of the pages. */
+#define OVERHEAD_DIVISOR 128
+#define SMALLEST_PAGE_BYTES 4096
+#define REMEDY "; make room, or raise that limit"
+
+static atomic_size_t unsettled_bytes;
+static atomic_size_t unchecked_bytes;
+
+struct kernel_file {
+    char text[8192]; /* empty if it cannot be read */
+};
+
+static void read_kernel_file(const char *folder, const char *name, struct kernel_file *file)
+{
+    char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
+    int fd = length < (int)sizeof path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    ssize_t got = fd < 0 ? 0 : read(fd, file->text, sizeof file->text - 1);
+    file->text[got > 0 ? got : 0] = '\0';
+    if (fd >= 0)
+        close(fd);
+}
+
+/* The number after `key`, or 0. */
+static size_t number_after(const struct kernel_file *file, const char *key)
+{
+    const char *found = strstr(file->text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+static void tighten(struct memory_room *room, const char *name, size_t limit, size_t used)
+{
+    size_t left = used < limit ? limit - used : 0;
+    if (left < room->left)
+        *room = (struct memory_room){left, limit, name};
+}
+
+static void consider_host(const char *root, struct memory_room *room)
+{
+    struct kernel_file file;
+    read_kernel_file(root, "proc/meminfo", &file);
+    size_t total = number_after(&file, "MemTotal:") + number_after(&file, "SwapTotal:");
+    size_t available = number_after(&file, "MemAvailable:");
+    size_t left = available + number_after(&file, "SwapFree:");
+    if (available && left <= total)
+        tighten(room, "the host's memory", total << 10, (total - left) << 10);
+}
+
+static const struct cgroup_version {
+    const char *controllers; /* in /proc/self/cgroup */
+    const char *mount;
+    const char *limit, *usage;
+    const char *caches[3]; /* in memory.stat: what the kernel drops before it kills */
+} cgroup_versions[] = {
+    {"0::",
+     "/sys/fs/cgroup",
+     "memory.max",
+     "memory.current",
+     {"\nactive_file ", "\ninactive_file ", "\nslab_reclaimable "}},
+    {":memory:",
+     "/sys/fs/cgroup/memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+};
+
+static void consider_cgroup(const struct cgroup_version *version, const char *folder,
+                            struct memory_room *room)
+{
+    struct kernel_file file;
+    read_kernel_file(folder, version->limit, &file);
+    size_t limit = number_after(&file, ""); /* 0 for "max" */
+    if (limit == 0 || limit > SIZE_MAX / 4)
+        return;
+    read_kernel_file(folder, version->usage, &file);
+    size_t used = number_after(&file, ""), cached = 0;
+    read_kernel_file(folder, "memory.stat", &file);
+    for (size_t i = 0; i < COUNT_OF(version->caches) && version->caches[i]; i++)
+        cached += number_after(&file, version->caches[i]);
+    tighten(room, "the cgroup's memory limit", limit, cached < used ? used - cached : 0);
+}
+
+/* A limit above ours binds too. A container may see only the root, which is then its own. */
+static void consider_cgroups(const char *root, struct memory_room *room)
+{
+    struct kernel_file file;
+    read_kernel_file(root, "proc/self/cgroup", &file);
+    for (size_t i = 0; i < COUNT_OF(cgroup_versions); i++) {
+        const struct cgroup_version *version = &cgroup_versions[i];
+        const char *path = strstr(file.text, version->controllers);
+        if (!path)
+            continue;
+        path += strlen(version->controllers);
+        char folder[PATH_MAX / 2];
+        size_t top = strlen(root) + strlen(version->mount);
+        snprintf(folder, sizeof folder, "%s%s%.*s/", root, version->mount, (int)strcspn(path, "\n"),
+                 path);
+        for (char *end; (end = strrchr(folder, '/')) && (size_t)(end - folder) >= top;) {
+            *end = '\0';
+            consider_cgroup(version, folder, room);
+        }
+    }
+}
+
+struct memory_room memory_room(const char *root)
+{
+    struct memory_room room = {.left = SIZE_MAX};
+    consider_host(root, &room);
+    consider_cgroups(root, &room);
+    return room;
+}
+
+static bool fits_unchecked(size_t bytes)
+{
+    if (bytes <= UNCHECKED_BYTES &&
+        atomic_fetch_add(&unchecked_bytes, bytes) + bytes <= UNCHECKED_BYTES)
+        return true;
+    atomic_store(&unchecked_bytes, 0);
+    return false;
+}
+
+int memory_claim(size_t bytes, struct error *error)
+{
+    if (bytes > PTRDIFF_MAX / 16)
+        return fail(error, -ENOMEM, "out of memory for %s", size_text(bytes).text);
+    size_t others = atomic_fetch_add(&unsettled_bytes, bytes);
+    if (fits_unchecked(bytes))
+        return 0;
+    struct memory_room room = memory_room("");
+    size_t kept = RESERVE_BYTES + bytes / OVERHEAD_DIVISOR + others;
+    if (range_fits(kept, bytes, room.left))
+        return 0;
+    memory_settle(bytes);
+    /* Else small claims would go on passing. */
+    if (room.left < RESERVE_BYTES + UNCHECKED_BYTES)
+        atomic_store(&unchecked_bytes, UNCHECKED_BYTES);
+    size_t taken = RESERVE_BYTES + others;
+    return fail(error, -ENOMEM, "out of memory for %s: %s of %s leaves %s" REMEDY,
+                size_text(bytes).text, room.name, size_text(room.limit).text,
+                size_text(taken < room.left ? room.left - taken : 0).text);
+}
+
+void memory_settle(size_t bytes)
+{
+    atomic_fetch_sub(&unsettled_bytes, bytes);
+}
+
+int memory_check(size_t bytes, struct error *error)
+{
+    int status = memory_claim(bytes, error);
+    if (status == 0)
+        memory_settle(bytes);
+    return status;
+}
+
+static void touch(char *memory, size_t bytes)
+{
+    size_t skipped = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    if (bytes >= MIB && madvise(memory - skipped, skipped + bytes, MADV_POPULATE_WRITE) == 0)
+        return;
+    for (size_t at = 0; at < bytes; at += SMALLEST_PAGE_BYTES)
+        ((volatile char *)memory)[at] = 0;
+}
+
+int memory_allocate(size_t bytes, void **memory, struct error *error)
+{
+    int status = memory_claim(bytes, error);
+    if (status < 0)
+        return status;
+    if (posix_memalign(memory, TENSOR_ALIGNMENT, bytes ? bytes : 1) == 0)
+        touch(*memory, bytes);
+    else
+        status = fail(error, -ENOMEM, "out of memory for %s", size_text(bytes).text);
+    memory_settle(bytes);
+    return status;
+}
+
+void memory_name_cap(struct error *error)
+{
+    struct rlimit cap;
+    if (!strstr(error->message, REMEDY) && getrlimit(RLIMIT_AS, &cap) == 0 &&
+        cap.rlim_cur != RLIM_INFINITY)
+        error_append(error, ", under the address-space limit (ulimit -v) of %s" REMEDY,
+                     size_text(cap.rlim_cur).text);
+}
