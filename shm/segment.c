@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define NAME_PREFIX "ringside-segment-"
@@ -44,16 +45,31 @@ static int open_unlinked(void)
     return fd;
 }
 
-/* Reserved now, so that a full /dev/shm is an error here and not a SIGBUS later. */
-static int open_reserved(size_t size, enum segment_kind kind)
+/* Before any touch, so that a full /dev/shm is an error here and not a SIGBUS later. */
+static int reserve(int fd, size_t size)
+{
+    int status;
+    do
+        status = size ? -posix_fallocate(fd, 0, (off_t)size) : 0;
+    while (status == -EINTR);
+    return status;
+}
+
+static bool has_room(int fd, size_t size)
+{
+    struct statvfs system;
+    return fstatvfs(fd, &system) < 0 || system.f_blocks == 0 ||
+           size / system.f_frsize < system.f_bavail;
+}
+
+static int open_as(size_t size, size_t reserved, enum segment_kind kind)
 {
     int fd = kind == SEGMENT_POSIX ? open_unlinked() : memfd_open("ringside-segment");
     if (fd < 0)
         return fd;
-    int status;
-    do
-        status = -posix_fallocate(fd, 0, (off_t)size);
-    while (status == -EINTR);
+    int status = reserved == size || has_room(fd, size) ? reserve(fd, reserved) : -ENOSPC;
+    if (status == 0 && reserved < size && ftruncate(fd, (off_t)size) < 0)
+        status = -errno;
     if (status == 0 && kind == SEGMENT_MEMFD &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         status = -errno;
@@ -61,6 +77,12 @@ static int open_reserved(size_t size, enum segment_kind kind)
         return fd;
     close(fd);
     return status;
+}
+
+static int open_reserved(size_t size, size_t reserved, enum segment_kind kind)
+{
+    int fd = open_as(size, reserved, kind);
+    return fd < 0 && kind == SEGMENT_POSIX ? open_as(size, reserved, SEGMENT_MEMFD) : fd;
 }
 
 /* A free address at which huge pages can back `size` bytes; only a hint for mmap(). */
@@ -107,9 +129,7 @@ int segment_attach_sealed(int fd, size_t size, struct segment *segment)
 int segment_create(size_t size, enum segment_kind kind, struct segment *segment)
 {
     size = size ? size : 1;
-    int fd = open_reserved(size, kind);
-    if (fd < 0 && kind == SEGMENT_POSIX)
-        fd = open_reserved(size, SEGMENT_MEMFD);
+    int fd = open_reserved(size, size, kind);
     if (fd < 0)
         return fd;
     int status = segment_attach(fd, size, true, segment);
@@ -118,6 +138,40 @@ int segment_create(size_t size, enum segment_kind kind, struct segment *segment)
     else
         segment->fd = fd;
     return status;
+}
+
+static int unveil(const struct segment *segment, size_t size)
+{
+    if (mprotect(segment->base, size, PROT_READ | PROT_WRITE) < 0)
+        return -errno;
+    madvise(segment->base, size, MADV_POPULATE_WRITE);
+    return 0;
+}
+
+int segment_begin(size_t size, size_t ready, enum segment_kind kind, struct segment *segment)
+{
+    size = size ? size : 1;
+    int fd = open_reserved(size, ready, kind);
+    if (fd < 0)
+        return fd;
+    /* With access, mlockall() would fault it all in. */
+    void *base = mmap(huge_page_hint(size), size, PROT_NONE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED) {
+        int status = errno == EAGAIN ? -ENOMEM : -errno;
+        close(fd);
+        return status;
+    }
+    *segment = (struct segment){base, size, fd};
+    int status = unveil(segment, ready);
+    if (status < 0)
+        segment_destroy(segment);
+    return status;
+}
+
+int segment_complete(const struct segment *segment)
+{
+    int status = reserve(segment->fd, segment->size);
+    return status < 0 ? status : unveil(segment, segment->size);
 }
 
 int segment_open_read_only(const struct segment *segment)

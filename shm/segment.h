@@ -19,6 +19,11 @@ struct segment {
  */
 int segment_create(size_t size, enum segment_kind kind, struct segment *segment);
 
+/* The same, but only the first `ready` bytes take memory and can be touched. segment_complete()
+ * adds the rest; it fails with -ENOSPC if /dev/shm has filled up meanwhile. */
+int segment_begin(size_t size, size_t ready, enum segment_kind kind, struct segment *segment);
+int segment_complete(const struct segment *segment);
+
 /* Maps the first `size` bytes of the other side's segment, faulted in. `fd` stays the caller's. */
 int segment_attach(int fd, size_t size, bool writable, struct segment *segment);
 

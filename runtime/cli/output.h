@@ -34,7 +34,6 @@ struct short_text {
     char text[32];
 };
 
-
 /* "85 ns", "4.20 µs" */
 struct short_text time_text(int64_t nanoseconds);
 

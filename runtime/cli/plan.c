@@ -188,7 +188,8 @@ static int plan(const struct arguments *arguments, struct error *error)
         status =
             fail(error, WRONG_USAGE, "only the native backend has a plan to show, not %s", backend);
     if (status == 0)
-        status = model_files_read(arguments->operands[0], &planning.files, error);
+        status =
+            model_files_read(arguments->operands[0], &planning.options, &planning.files, error);
     if (status == 0) {
         status = plan_file(&planning, error);
         model_files_free(&planning.files);

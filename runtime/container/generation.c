@@ -1,54 +1,92 @@
 #include "container/generation.h"
 
 #include "base/checked.h"
+#include "base/memory.h"
 #include "base/pages.h"
 #include "base/references.h"
+#include "container/costs.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool blob_size(const struct program *program, void *const *borrowed, size_t *size)
+/* Moves `end` past the folded constants, or past the others. With a `blob`, gives them addresses.
+ */
+static bool lay_out(const struct program *program, void *const *borrowed, bool folded, char *blob,
+                    void **constants, size_t *end)
 {
-    *size = 0;
     for (size_t i = 0; i < program->constant_count; i++) {
-        if (borrowed && borrowed[i])
+        if ((program->constants[i].kind == CONSTANT_FOLDED) != folded)
             continue;
-        if (!checked_add(*size, program->constants[i].tensor.bytes, size) ||
-            !checked_align(*size, TENSOR_ALIGNMENT, size))
+        bool is_borrowed = borrowed && borrowed[i];
+        if (blob)
+            constants[i] = is_borrowed ? borrowed[i] : blob + *end;
+        if (!is_borrowed && (!checked_add(*end, program->constants[i].tensor.bytes, end) ||
+                             !checked_align(*end, TENSOR_ALIGNMENT, end)))
             return false;
     }
     return true;
 }
 
+static bool blob_size(const struct program *program, void *const *borrowed, size_t *stored,
+                      size_t *size)
+{
+    *stored = 0;
+    bool fits = lay_out(program, borrowed, false, NULL, NULL, stored);
+    *size = *stored;
+    return fits && lay_out(program, borrowed, true, NULL, NULL, size);
+}
+
 static void assign_addresses(const struct program *program, void *const *borrowed, char *blob,
                              void **constants)
 {
-    size_t offset = 0;
-    for (size_t i = 0; i < program->constant_count; i++) {
-        constants[i] = borrowed && borrowed[i] ? borrowed[i] : blob + offset;
-        if (constants[i] == blob + offset)
-            checked_align(offset + program->constants[i].tensor.bytes, TENSOR_ALIGNMENT, &offset);
-    }
+    size_t end = 0;
+    lay_out(program, borrowed, false, blob, constants, &end);
+    lay_out(program, borrowed, true, blob, constants, &end);
 }
 
+static int fail_blob(size_t size, int status, struct error *error)
+{
+    return fail_system(error, status, "cannot get %s of shared memory for the weights",
+                       size_text(size).text);
+}
+
+/* The folded part waits, so that it takes the place of the file that the weights come from. */
 static int create_blob(struct generation *generation, void *const *borrowed,
                        const struct blob_home *home, struct error *error)
 {
     const struct program *program = generation->model->program;
-    size_t size;
-    if (!blob_size(program, borrowed, &size))
+    size_t stored, size;
+    if (!blob_size(program, borrowed, &stored, &size))
         return fail(error, -ENOMEM, "the constants are too large to address");
     generation->constants = calloc(program->constant_count + 1, sizeof *generation->constants);
     if (!generation->constants)
         return fail_memory(error);
-    int status = segment_create(size, home->kind, &generation->blob);
+    int status = memory_claim(stored, error);
     if (status < 0)
-        return fail_system(error, status, "cannot get %zu bytes of shared memory for the weights",
-                           size);
+        return fail_within(error, status, "the weights");
+    status = segment_begin(size, stored, home->kind, &generation->blob);
+    memory_settle(stored);
+    if (status < 0)
+        return fail_blob(size, status, error);
+    generation->deferred_bytes = size - stored;
     generation->node = home->node;
     pages_prefer_node(generation->blob.base, size, home->node);
-    pages_collapse(generation->blob.base, size);
     assign_addresses(program, borrowed, generation->blob.base, generation->constants);
+    return 0;
+}
+
+static int complete_blob(struct generation *generation, struct error *error)
+{
+    size_t bytes = generation->deferred_bytes;
+    int status = memory_claim(bytes, error);
+    if (status < 0)
+        return fail_within(error, status, "the folded weights");
+    status = segment_complete(&generation->blob);
+    memory_settle(bytes);
+    if (status < 0)
+        return fail_blob(bytes, status, error);
+    generation->deferred_bytes = 0;
+    pages_collapse(generation->blob.base, generation->blob.size);
     return 0;
 }
 
@@ -78,7 +116,10 @@ int generation_load(const struct backend_choice *choice, const struct model_sour
     if (status < 0)
         return status;
     struct generation *generation = NULL;
-    status = generation_create(model, NULL, home, &generation, error);
+    struct limits limits = model_limits(options);
+    status = program_check_sizes(model->program, &limits, error);
+    if (status == 0)
+        status = generation_create(model, NULL, home, &generation, error);
     if (status == 0)
         status = model->backend->read_weights(model->program, generation->constants, error);
     compiled_model_release(model);
@@ -105,7 +146,8 @@ static int copy_weights(const struct generation *generation, struct replica *rep
 {
     const struct program *program = generation->model->program;
     void **constants = calloc(program->constant_count + 1, sizeof *constants);
-    int status = constants && blob_size(program, NULL, &replica->page_bytes)
+    size_t stored;
+    int status = constants && blob_size(program, NULL, &stored, &replica->page_bytes)
                      ? pages_allocate(replica->page_bytes, replica->node, &replica->pages, error)
                      : fail_memory(error);
     if (status < 0) {
@@ -128,7 +170,8 @@ static int add_replica(struct generation *generation, int node, struct error *er
         return fail_memory(error);
     *replica = (struct replica){generation->replicas, node, .constants = generation->constants};
     struct executable *executable = NULL;
-    int status = generation->replicas ? copy_weights(generation, replica, error) : 0;
+    int status = generation->replicas ? copy_weights(generation, replica, error)
+                                      : complete_blob(generation, error);
     if (status == 0)
         status = model->backend->fold(model->program, replica->constants, &executable, error);
     if (status < 0) {

@@ -29,6 +29,8 @@ struct generation {
     struct digest digest;
 
     struct segment blob;
+    size_t
+        deferred_bytes; /* at its end: the folded constants, which take no memory until folding */
     int node;
     struct segment borrowed; /* a caller's sealed memfd, where some constants lie instead */
     void **constants;

@@ -2,6 +2,7 @@ runtime_sources += files(
   'carry.c',
   'compiled.c',
   'container.c',
+  'costs.c',
   'generation.c',
   'instances.c',
   'keyed_state.c',

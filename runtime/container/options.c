@@ -1,6 +1,7 @@
 #include "container/options.h"
 
 #include "base/checked.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -23,6 +24,9 @@ enum {
     ON_SWAP,
     WORK_AHEAD,
     PLANNER,
+    SIZE_LIMIT,
+    ARENA_LIMIT,
+    WORK_LIMIT,
     LOOP_LIMIT,
     INPUT_TYPE,
     INPUT,
@@ -42,7 +46,10 @@ const struct option_spec model_option_specs[] = {
     [WORK_AHEAD] = {"work-ahead", "on|off", "start the next run in idle time (default: on)", false},
     [PLANNER] = {"planner", "NAME", "arena layout: refined (default), greedy, bump or disjoint",
                  false},
-    [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request", false},
+    [SIZE_LIMIT] = {"size-limit", "SIZE", "largest files and weights (16GiB)", false},
+    [ARENA_LIMIT] = {"arena-limit", "SIZE", "largest arena, input or output (4GiB)", false},
+    [WORK_LIMIT] = {"work-limit", "N", "most operations in folding or a run (1e12)", false},
+    [LOOP_LIMIT] = {"loop-limit", "N", "most Loop iterations in one request (1000000)", false},
     [INPUT_TYPE] = {"input-type", "TYPE", "of a LightGBM model: float64 or float32", false},
     [INPUT] = {"input", "NAME:TYPE[DIMS]", "of a .pt2 that does not describe itself", true},
     [OUTPUT] = {"output", "NAME:TYPE[DIMS]", "likewise, as in y:float32[?,4]", true},
@@ -110,6 +117,15 @@ static int respell_switch(const char **value, struct error *error)
     return status;
 }
 
+static int check_amount(const char *text, struct error *error)
+{
+    char *end;
+    double amount = strtod(text, &end);
+    return !*end && amount >= 1
+               ? 0
+               : fail(error, -EINVAL, "\"%s\" is not a number such as 5000 or 1e12", text);
+}
+
 /* Can point `value` at its standard spelling. */
 static int check_value(size_t key, const char **value, struct error *error)
 {
@@ -136,6 +152,11 @@ static int check_value(size_t key, const char **value, struct error *error)
         return respell_switch(value, error);
     case PLANNER:
         return respell_choice(value, planners, error);
+    case SIZE_LIMIT:
+    case ARENA_LIMIT:
+        return parse_size(*value, &number, error);
+    case WORK_LIMIT:
+        return check_amount(*value, error);
     case LOOP_LIMIT:
         return parse_integer(*value, 1, INT64_MAX, &number, error);
     case INPUT_TYPE:

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/pages.h"
 #include "shm/bell.h"
 #include "shm/tensor.h"
@@ -164,7 +165,11 @@ static int create_ring(struct channel *channel, enum segment_kind kind, int node
                        struct error *error)
 {
     struct segment *segment = &channel->segment;
-    int status = segment_create(channel->layout.segment_bytes, kind, segment);
+    int status = memory_claim(channel->layout.segment_bytes, error);
+    if (status < 0)
+        return fail_within(error, status, "the ring");
+    status = segment_create(channel->layout.segment_bytes, kind, segment);
+    memory_settle(channel->layout.segment_bytes);
     if (status < 0)
         return fail_system(error, status, "cannot get %zu bytes of shared memory for the ring",
                            (size_t)channel->layout.segment_bytes);

@@ -17,7 +17,7 @@ static int load(const char *path, const struct model_options *options,
                 struct generation **generation, struct error *error)
 {
     struct model_files files;
-    int status = model_files_read(path, &files, error);
+    int status = model_files_read(path, options, &files, error);
     if (status < 0)
         return status;
     status = model_files_load(&files, options, &(struct blob_home){SEGMENT_MEMFD, ANY_NODE},

@@ -2,6 +2,8 @@
 
 #include "backends/choice.h"
 #include "base/file.h"
+#include "container/costs.h"
+#include "formats/archive.h"
 #include "formats/format.h"
 #include "shm/paths.h"
 
@@ -16,11 +18,52 @@ int open_external_by_path(void *model_path, const char *name)
     return open_beside_model(model_path, name);
 }
 
-int model_files_read(const char *path, struct model_files *files, struct error *error)
+static int refuse_size(const struct model_files *files, const char *problem, struct error *error)
+{
+    return fail(error, -ENOSPC, "%s more than the size-limit of %s" RAISE_IT, problem,
+                size_text(files->size_limit).text);
+}
+
+static int copy_file(struct model_files *files, int fd, struct bytes *contents, struct error *error)
+{
+    int status = file_read_up_to(fd, files->size_limit - files->size, contents, error);
+    if (status == -EFBIG)
+        return refuse_size(files, files->size ? "the model's files take" : "it takes", error);
+    if (status == 0)
+        files->size += contents->size;
+    return status;
+}
+
+static bool is_archive(struct bytes contents)
+{
+    enum file_format format;
+    return format_detect(contents, &format, NULL) == 0 &&
+           (format == FORMAT_NPZ || format == FORMAT_TORCH_PACKAGE);
+}
+
+int model_files_copy(struct model_files *files, int fd, const struct model_options *options,
+                     struct error *error)
+{
+    files->size_limit = model_limits(options).size;
+    int status = copy_file(files, fd, &files->contents, error);
+    if (status < 0 || !is_archive(files->contents) ||
+        archive_unpacked_size(files->contents) <= files->size_limit)
+        return status;
+    bytes_free(&files->contents);
+    return refuse_size(files, "it unpacks to", error);
+}
+
+int model_files_read(const char *path, const struct model_options *options,
+                     struct model_files *files, struct error *error)
 {
     *files = (struct model_files){
         .name = path, .open_external = open_external_by_path, .context = (char *)path};
-    return file_read_path(AT_FDCWD, path, &files->contents, error);
+    int fd = file_open(AT_FDCWD, path, error);
+    if (fd < 0)
+        return fd;
+    int status = model_files_copy(files, fd, options, error);
+    close(fd);
+    return status < 0 ? fail_within(error, status, "%s", path) : 0;
 }
 
 static int read_external(struct model_files *files, struct external_file *file, struct error *error)
@@ -34,7 +77,7 @@ static int read_external(struct model_files *files, struct external_file *file, 
                     file->name);
     if (fd < 0)
         return fail_system(error, fd, "cannot open external data \"%s\"", file->name);
-    int status = file_read(fd, &file->contents, error);
+    int status = copy_file(files, fd, &file->contents, error);
     close(fd);
     return status < 0 ? fail_within(error, status, "external data \"%s\"", file->name) : 0;
 }

@@ -18,13 +18,20 @@ struct model_files {
     struct external_file *externals;
     file_opener *open_external;
     void *context;
+    size_t size_limit; /* for them all together */
+    size_t size;       /* so far */
 };
 
 /* A file_opener whose context is the model's path. */
 int open_external_by_path(void *model_path, const char *name);
 
-/* Reads a model file that lies on this process's own file system. `path` must outlast `files`. */
-int model_files_read(const char *path, struct model_files *files, struct error *error);
+/* Reads the contents: a model, or weights. -ENOSPC beyond the options' size-limit. */
+int model_files_copy(struct model_files *files, int fd, const struct model_options *options,
+                     struct error *error);
+
+/* The same for a file on this process's own file system. `path` must outlast `files`. */
+int model_files_read(const char *path, const struct model_options *options,
+                     struct model_files *files, struct error *error);
 
 /* Copies a file that the model names, unless that is done. */
 int model_files_external(struct model_files *files, const char *name, struct bytes *contents,

@@ -84,7 +84,7 @@ static int try_model(struct reload *reload, const struct model_settings *model, 
 {
     struct model_files files;
     struct generation *generation = NULL;
-    int status = model_files_read(model->path, &files, error);
+    int status = model_files_read(model->path, &model->options, &files, error);
     if (status < 0)
         return status;
     status = model_files_load(&files, &model->options, &(struct blob_home){SEGMENT_MEMFD, ANY_NODE},

@@ -105,7 +105,8 @@ static int load_program(int folder, const json_t *record, const struct model_opt
                         struct error *error)
 {
     struct saved_files saved = {folder, record, .damage = {""}};
-    struct model_files files = {.open_external = open_saved_external, .context = &saved};
+    struct model_files files = {
+        .open_external = open_saved_external, .context = &saved, .size_limit = SIZE_MAX};
     int status = store_read_verified(folder, text_of(record, "model"), &files.contents, error);
     if (status == 0)
         status = model_files_load(&files, options, home, generation, error);

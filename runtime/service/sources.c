@@ -41,17 +41,10 @@ int open_callers_recording(void *source, const char *name)
 }
 
 static int read_model(struct change *change, struct sent_source *source, struct model_files *files,
-                      const struct model_options *restated, struct generation **generation,
+                      const struct model_options *options, struct generation **generation,
                       struct error *error)
 {
-    const struct generation *active = change_lineup(change).active;
-    struct model_options options = {0};
-    int status = active ? model_options_merge(&options, &active->model->options, error) : 0;
-    if (status == 0)
-        status = model_options_merge(&options, restated, error);
-    if (status == 0)
-        status = model_files_load(files, &options, &change->home, generation, error);
-    model_options_free(&options);
+    int status = model_files_load(files, options, &change->home, generation, error);
     if (status < 0)
         return status;
     (*generation)->digest = model_files_digest(files);
@@ -89,13 +82,15 @@ static int apply(struct change *change, const struct sent_source *source,
 }
 
 static int read_weights_file(struct change *change, const struct sent_source *source,
-                             struct bytes contents, enum file_format format,
+                             struct bytes *contents, enum file_format format,
                              struct generation **generation, struct error *error)
 {
     struct tensor_list tensors = {0};
     struct digester digester = start_digest(change);
-    digester_add(&digester, contents.data, contents.size);
-    int status = (format == FORMAT_NPZ ? npz_read : safetensors_read)(contents, &tensors, error);
+    digester_add(&digester, contents->data, contents->size);
+    int status = (format == FORMAT_NPZ ? npz_read : safetensors_read)(*contents, &tensors, error);
+    if (format == FORMAT_NPZ)
+        bytes_free(contents); /* the tensors are unpacked copies */
     if (status == 0)
         status = apply(change, source, &tensors, NULL, &digester, generation, error);
     tensor_list_free(&tensors);
@@ -109,16 +104,23 @@ static int read_file(struct change *change, struct sent_source *source, bool mod
     struct model_files files = {
         .name = source->label, .open_external = open_callers_external, .context = source};
     enum file_format format = FORMAT_ONNX;
-    int status = file_read(source->fd, &files.contents, error);
+    const struct generation *active = change_lineup(change).active;
+    struct model_options options = {0};
+    int status = active ? model_options_merge(&options, &active->model->options, error) : 0;
+    if (status == 0)
+        status = model_options_merge(&options, restated, error);
+    if (status == 0)
+        status = model_files_copy(&files, source->fd, &options, error);
     if (status == 0)
         status = format_detect(files.contents, &format, error);
     if (status == 0 && !model_only && (format == FORMAT_SAFETENSORS || format == FORMAT_NPZ))
-        status = read_weights_file(change, source, files.contents, format, generation, error);
+        status = read_weights_file(change, source, &files.contents, format, generation, error);
     else if (status == 0 && !model_only && format == FORMAT_NPY)
         status =
             fail(error, -EINVAL, "a .npy file does not name its tensor; use .npz or safetensors");
     else if (status == 0)
-        status = read_model(change, source, &files, restated, generation, error);
+        status = read_model(change, source, &files, &options, generation, error);
+    model_options_free(&options);
     model_files_free(&files);
     return status;
 }

@@ -89,7 +89,7 @@ static int serve_file_if_new(struct starting *starting, bool *is_new, struct err
     const char *source = realpath(path, absolute) ? absolute : path;
     struct model_files files;
     struct generation *generation = NULL;
-    int status = model_files_read(path, &files, error);
+    int status = model_files_read(path, &starting->options, &files, error);
     if (status < 0)
         return status;
     status = model_files_load(&files, &starting->options, &change->home, &generation, error);

@@ -1,4 +1,5 @@
 /* The calls that hand weights out. */
+#include "base/memory.h"
 #include "container/weights.h"
 #include "formats/tensor_files.h"
 #include "service/calls.h"
@@ -7,6 +8,19 @@
 #include <inttypes.h>
 #include <ringside/admin.h>
 #include <unistd.h>
+
+static int write_to_memory(int fd, const struct tensor_list *tensors, struct error *error)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < tensors->count; i++)
+        bytes += tensors->items[i].info.bytes;
+    int status = memory_claim(bytes, error);
+    if (status < 0)
+        return fail_within(error, status, "the export");
+    status = safetensors_write(fd, tensors, error);
+    memory_settle(bytes);
+    return status;
+}
 
 /* Into memory: the caller writes the file, so its disk can stall nobody else. */
 static int run_export(struct task *task)
@@ -26,7 +40,7 @@ static int run_export(struct task *task)
     struct tensor_list tensors = {0};
     int status = weights_list(generation, &tensors, error);
     if (status == 0)
-        status = safetensors_write(fd, &tensors, error);
+        status = write_to_memory(fd, &tensors, error);
     tensor_list_free(&tensors);
     message_put_number(&task->reply, (uint64_t)lseek(fd, 0, SEEK_CUR));
     return status;

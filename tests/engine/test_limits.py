@@ -37,6 +37,6 @@ def test_too_much_to_fold():
 def test_too_large_an_arena():
     nodes = [node("Expand", "x shape", "wide"), node("ReduceMax", "wide", "y")]
     inputs = {"x": random_array((1,))}
-    message = refusal(graph_model(nodes, inputs, "y", {"shape": ints(1 << 40)}), inputs)
+    message = refusal(graph_model(nodes, inputs, "y", {"shape": ints(1 << 32)}), inputs)
     assert "working memory" in message
     assert "limit" in message

@@ -88,7 +88,7 @@ static int schedule_for_gpu(struct native_program *engine, const struct carry *c
     if ((status = fix_shapes(model, carry, error)) < 0 ||
         (status = model_rewrite(model, STAGE_SIMPLIFY, error)) < 0 ||
         (status = cuda_lower(model, error)) < 0 ||
-        (status = constants_collect(model, &engine->constants, error)) < 0 ||
+        (status = constants_collect(model, &engine->limits, &engine->constants, error)) < 0 ||
         (status = schedule_create(model, &engine->constants, engine->share_storage, schedule,
                                   error)) < 0 ||
         (status = cuda_check_steps(schedule, error)) < 0)
@@ -97,7 +97,7 @@ static int schedule_for_gpu(struct native_program *engine, const struct carry *c
     for (uint32_t i = 0; i < schedule->storage_count; i++)
         if (!schedule->storages[i].owner)
             schedule->storages[i].bytes = 0;
-    return layout_create(&engine->layout, schedule, engine->planner, error);
+    return layout_create(&engine->layout, schedule, engine->planner, engine->limits.arena, error);
 }
 
 /* No sum of these overflows: each tensor has been checked, and the arena has a limit. */

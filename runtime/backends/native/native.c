@@ -1,9 +1,11 @@
 #include "backends/description.h"
 #include "backends/native/program.h"
 #include "base/text.h"
+#include "container/costs.h"
 #include "engine/graph/ahead.h"
 #include "engine/graph/infer.h"
 #include "engine/graph/passes.h"
+#include "engine/graph/work.h"
 #include "engine/kernels/isa.h"
 #include "formats/format.h"
 #include "formats/lightgbm/lightgbm.h"
@@ -11,8 +13,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-#define DEFAULT_LOOP_LIMIT 1000000
 
 static int read_options(struct native_program *program, const struct model_options *options,
                         struct error *error)
@@ -28,11 +28,12 @@ static int read_options(struct native_program *program, const struct model_optio
     if (planner_name && parse_choice(planner_name, planner_names, &planner, error) < 0)
         return fail_within(error, -EINVAL, "planner");
 
+    program->limits = model_limits(options);
     program->share_storage = check != CHECK_SEPARATE;
     program->planner = program->share_storage ? (enum planner)planner : PLANNER_BUMP;
     program->works_ahead = model_option_number(options, "work-ahead", 1);
     program->machine_options = (struct machine_options){
-        .loop_limit = model_option_number(options, "loop-limit", DEFAULT_LOOP_LIMIT),
+        .loop_limit = program->limits.loop,
         .poison = check == CHECK_POISON,
     };
     return 0;
@@ -165,6 +166,8 @@ static int lower(struct native_program *program, const struct carry *carry, stru
     for (size_t i = 0; i < carry->count; i++)
         model->graph->inputs[carry->items[i].input]->shape = carry->items[i].shape;
     int status = infer_and_simplify(model, error);
+    if (status == 0)
+        status = model_check_work(model, program->limits.work, error);
     for (enum rewrite_stage stage = 0; stage <= STAGE_FINISH && status == 0; stage++) {
         status = model_rewrite(model, stage, error);
         if (status == 0 && stage == STAGE_SIMPLIFY)
@@ -211,7 +214,7 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     struct native_program *program = (struct native_program *)base;
     int status = lower(program, carry ? carry : &(struct carry){0}, error);
     if (status == 0)
-        status = constants_collect(program->model, &program->constants, error);
+        status = constants_collect(program->model, &program->limits, &program->constants, error);
     if (status == 0)
         status = describe_constants(program, error);
     if (status == 0)
@@ -224,7 +227,8 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     base->can_rehearse = !program->has_dynamic_shapes && !program->schedule.has_loop;
     base->node_count = program->schedule.step_count;
     base->ahead_bytes = program->schedule.ahead_bytes;
-    return layout_create(&program->layout, &program->schedule, program->planner, error);
+    return layout_create(&program->layout, &program->schedule, program->planner,
+                         program->limits.arena, error);
 }
 
 static int native_read_weights(struct program *base, void *const *constants, struct error *error)

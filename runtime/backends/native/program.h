@@ -8,6 +8,7 @@ struct native_program {
     struct program base;
     struct model *model;
 
+    struct limits limits;
     enum planner planner;
     bool share_storage;
     bool works_ahead;

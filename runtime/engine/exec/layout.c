@@ -1,6 +1,7 @@
 #include "engine/exec/layout.h"
 
 #include "base/checked.h"
+#include "base/limits.h"
 
 #include <stdlib.h>
 
@@ -35,9 +36,10 @@ static int plan_part(const struct layout *layout, bool is_ahead, size_t reserved
     }
     int status = plan_arena(layout->planner, entries->tensors, entries->count, TENSOR_ALIGNMENT,
                             &entries->arena_bytes, error);
-    if (status == 0 && entries->arena_bytes > MOST_ARENA_BYTES)
-        return fail(error, -ENOSPC, "a run needs %zu bytes of working memory; the limit is %zu",
-                    entries->arena_bytes, MOST_ARENA_BYTES);
+    if (status == 0 && entries->arena_bytes > layout->most_bytes)
+        return fail(error, -ENOSPC,
+                    "a run needs %s of working memory, more than the arena-limit of %s" RAISE_IT,
+                    size_text(entries->arena_bytes).text, size_text(layout->most_bytes).text);
     return status;
 }
 
@@ -104,11 +106,12 @@ void layout_raise(struct layout *layout, uint32_t storage, size_t bytes)
 }
 
 int layout_create(struct layout *layout, const struct schedule *schedule, enum planner planner,
-                  struct error *error)
+                  size_t most_bytes, struct error *error)
 {
     *layout = (struct layout){
         .schedule = schedule,
         .planner = planner,
+        .most_bytes = most_bytes,
         .ranges = calloc(schedule->storage_count + 1, sizeof *layout->ranges),
         .maxima = calloc(schedule->storage_count + 1, sizeof *layout->maxima),
     };

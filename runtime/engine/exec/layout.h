@@ -6,10 +6,6 @@
 
 #include <stdatomic.h>
 
-/* Of an instance's arena, and of what one run holds beyond it. */
-#define MOST_ARENA_BYTES ((size_t)16 << 30)
-#define MOST_SPILLED_BYTES ((size_t)4 << 30)
-
 struct arena_range {
     size_t offset;
     size_t bytes;
@@ -19,6 +15,7 @@ struct arena_range {
 struct layout {
     const struct schedule *schedule;
     enum planner planner;
+    size_t most_bytes;          /* of an arena, and of what one run holds beyond it */
     struct arena_range *ranges; /* by storage */
     _Atomic size_t *maxima;     /* likewise */
     _Atomic size_t arena_bytes;
@@ -27,7 +24,7 @@ struct layout {
 };
 
 int layout_create(struct layout *layout, const struct schedule *schedule, enum planner planner,
-                  struct error *error);
+                  size_t most_bytes, struct error *error);
 void layout_destroy(struct layout *layout);
 
 /* Any thread. */

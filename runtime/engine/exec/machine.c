@@ -1,5 +1,7 @@
 #include "engine/exec/machine.h"
 
+#include "base/limits.h"
+#include "base/memory.h"
 #include "base/pages.h"
 #include "engine/graph/rewrite.h"
 
@@ -126,14 +128,15 @@ static int grow_spill(const struct step *step, uint32_t storage, size_t bytes, s
     if (limit && !range_fits(others, bytes, limit))
         return fail(&machine->error, -ENOSPC, "it needs %zu bytes, and may have only %zu", bytes,
                     limit);
-    size_t allowed = MOST_SPILLED_BYTES - others;
+    size_t allowed = machine->layout->most_bytes - others;
     if (bytes > allowed)
         return fail(&machine->error, -EDOM,
-                    "it needs %zu bytes, and a run can hold only %zu beyond its plan", bytes,
-                    MOST_SPILLED_BYTES);
+                    "the run needs %s beyond its plan, more than the arena-limit of %s" RAISE_IT,
+                    size_text(others + bytes).text, size_text(machine->layout->most_bytes).text);
     struct room room = {.capacity = keep && bytes <= allowed / 2 ? bytes * 2 : bytes};
-    if (posix_memalign(&room.data, TENSOR_ALIGNMENT, room.capacity) != 0)
-        return fail(&machine->error, -ENOMEM, "out of memory for %zu bytes", room.capacity);
+    int status = memory_allocate(room.capacity, &room.data, &machine->error);
+    if (status < 0)
+        return status;
     if (!spill->room.data) {
         spill->next = machine->first_spill;
         machine->first_spill = storage;

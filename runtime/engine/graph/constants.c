@@ -4,6 +4,7 @@
 #include "engine/graph/edit.h"
 #include "engine/graph/names.h"
 #include "engine/graph/solo.h"
+#include "engine/graph/work.h"
 #include "engine/ops/signature.h"
 
 #include <stdio.h>
@@ -11,10 +12,6 @@
 #include <string.h>
 
 #define SUFFIX_ROOM 32
-
-/* Folding can write this much, and this many times the file's tensors on top. */
-#define FOLD_ALLOWANCE_BYTES 4294967296.0
-#define FOLD_ALLOWANCE_FACTOR 64
 
 static bool is_read_by_runs(const struct value *value)
 {
@@ -84,27 +81,37 @@ static void fill_table(struct model *model, struct constant_table *table)
                 add_entry(model, table, table->folds[i]->outputs[j]);
 }
 
-static int check_fold_size(const struct model *model, const struct node_list *folds,
-                           struct error *error)
+static int check_folding(const struct model *model, const struct node_list *folds,
+                         const struct limits *limits, struct error *error)
 {
-    double allowed = FOLD_ALLOWANCE_BYTES, written = 0;
+    double allowed = (double)limits->arena, written = 0, work = 0;
     for (const struct value *value = model->stored; value; value = value->next_stored)
-        allowed += FOLD_ALLOWANCE_FACTOR * (double)value_bytes(value);
-    for (size_t i = 0; i < folds->count; i++)
+        allowed += FOLD_BYTES_FACTOR * (double)value_bytes(value);
+    for (size_t i = 0; i < folds->count; i++) {
+        work += node_work(folds->items[i]);
         for (size_t j = 0; j < folds->items[i]->output_count; j++)
             written += (double)value_bytes(folds->items[i]->outputs[j]);
-    if (written <= allowed)
-        return 0;
-    return fail(error, -ENOSPC, "folding its constants would write %.0f bytes; the limit is %.0f",
-                written, allowed);
+    }
+    if (written > allowed)
+        return fail(error, -ENOSPC,
+                    "folding its constants would write %.2g bytes, more than %d times its weights "
+                    "and the arena-limit of %s" RAISE_IT,
+                    written, FOLD_BYTES_FACTOR, size_text(limits->arena).text);
+    if (work > limits->work)
+        return fail(error, -ENOSPC,
+                    "folding its constants takes about %.2g operations, more than the work-limit "
+                    "of %g" RAISE_IT,
+                    work, limits->work);
+    return 0;
 }
 
-int constants_collect(struct model *model, struct constant_table *table, struct error *error)
+int constants_collect(struct model *model, const struct limits *limits,
+                      struct constant_table *table, struct error *error)
 {
     struct node_list folds = {0};
     int status = graph_walk(model->graph, list_fold, &folds, error);
     if (status == 0)
-        status = check_fold_size(model, &folds, error);
+        status = check_folding(model, &folds, limits, error);
     *table = (struct constant_table){
         .folds = model_copy(model, folds.items, folds.count, sizeof *folds.items),
         .fold_count = folds.count,

@@ -1,6 +1,7 @@
 /* The constants of a generation: the file's tensors, and what is folded from them. */
 #pragma once
 
+#include "base/limits.h"
 #include "engine/graph/graph.h"
 
 #define NO_CONSTANT SIZE_MAX
@@ -20,8 +21,10 @@ struct constant_table {
     size_t fold_count;
 };
 
-/* Once the graph has its final form. Folded values that only other folds read get no entry. */
-int constants_collect(struct model *model, struct constant_table *table, struct error *error);
+/* Once the graph has its final form. Folded values that only other folds read get no entry. Fails
+ * with -ENOSPC if folding would be beyond the limits. */
+int constants_collect(struct model *model, const struct limits *limits,
+                      struct constant_table *table, struct error *error);
 
 /* `addresses` has one for each entry. Writes the file's tensors, and lets go of the reader's. */
 void constants_copy_stored(struct model *model, const struct constant_table *table,

@@ -3,6 +3,7 @@
 #include "base/convert.h"
 #include "engine/graph/edit.h"
 #include "engine/graph/solo.h"
+#include "engine/graph/work.h"
 #include "engine/ops/signature.h"
 
 #include <stdlib.h>
@@ -11,12 +12,20 @@
 /* Beyond this, values stay unknown at load and whatever needs them is left to the run. */
 #define MOST_EVALUATED_BYTES ((size_t)256 << 20)
 
+/* The time that evaluating takes counts against that too. */
+#define OPERATIONS_AS_A_BYTE 16
+
+static bool spend(struct model *model, double bytes)
+{
+    if (bytes > (double)(MOST_EVALUATED_BYTES - model->evaluated_bytes))
+        return false;
+    model->evaluated_bytes += (size_t)bytes;
+    return true;
+}
+
 static void *keep(struct model *model, size_t bytes)
 {
-    if (bytes > MOST_EVALUATED_BYTES - model->evaluated_bytes)
-        return NULL;
-    model->evaluated_bytes += bytes;
-    return model_allocate(model, bytes, 1);
+    return spend(model, (double)bytes) ? model_allocate(model, bytes, 1) : NULL;
 }
 
 static bool fix_stored(struct value *value)
@@ -42,7 +51,7 @@ static bool evaluate(struct node *node, void *first_input)
         return false;
     if (first_input)
         solo.inputs[0].data = first_input;
-    bool done = true;
+    bool done = spend(model, node_work(node) / OPERATIONS_AS_A_BYTE);
     for (size_t i = 0; done && i < node->output_count; i++) {
         solo.outputs[i].data = keep(model, tensor_bytes(&solo.outputs[i]));
         done = solo.outputs[i].data != NULL;

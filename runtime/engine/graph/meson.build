@@ -16,4 +16,5 @@ runtime_sources += files(
   'solo.c',
   'sort.c',
   'window.c',
+  'work.c',
 )

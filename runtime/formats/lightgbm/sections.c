@@ -53,7 +53,8 @@ int sections_split(const uint8_t *data, size_t size, struct sections *sections, 
         trees += starts_tree(sections->lines[end]);
     if (end == count)
         return fail(error, -EINVAL,
-                    "the line \"" TREES_END "\" is missing: the file is cut short or was edited; save it again");
+                    "the line \"" TREES_END
+                    "\" is missing: the file is cut short or was edited; save it again");
     sections->trees = calloc(trees + 1, sizeof *sections->trees);
     if (!sections->trees)
         return fail_memory(error);
