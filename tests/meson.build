@@ -2,6 +2,7 @@ criterion = dependency('criterion')
 
 subdir('backends')
 subdir('bench')
+subdir('compatibility')
 subdir('cuda')
 subdir('engine')
 subdir('formats')
