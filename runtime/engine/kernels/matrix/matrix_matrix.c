@@ -36,16 +36,19 @@ VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t ro
 {
     const int tallest = vectors == MAX_VECTORS ? 6 : 8;
     struct strip strip = strip_at(product, column);
-    /* Two rows have too few sums to hide an addition's latency, so eight are better as 4 + 4. */
-    for (; end - row >= (size_t)tallest && !(tallest == 6 && end - row == 8); row += tallest)
+    /* One or two rows have too few sums to hide an addition's latency: 4 + 3 beats 6 + 1. */
+    for (; end - row == (size_t)tallest || end - row > (size_t)tallest + 2; row += tallest)
         multiply_tile(product, strip, tile_at(product, tallest, vectors, row, column), ragged);
-    for (; end - row >= 4; row += 4)
+    /* Each tile reads the whole strip, so the rest is as few as can be. */
+    for (; end - row >= 4 && end - row != 5; row += 4)
         multiply_tile(product, strip, tile_at(product, 4, vectors, row, column), ragged);
-    if (end - row >= 2) {
+    if (end - row == 5)
+        multiply_tile(product, strip, tile_at(product, 5, vectors, row, column), ragged);
+    else if (end - row == 3)
+        multiply_tile(product, strip, tile_at(product, 3, vectors, row, column), ragged);
+    else if (end - row == 2)
         multiply_tile(product, strip, tile_at(product, 2, vectors, row, column), ragged);
-        row += 2;
-    }
-    if (row < end)
+    else if (end - row == 1)
         multiply_tile(product, strip, tile_at(product, 1, vectors, row, column), ragged);
     return (size_t)vectors * VEC_WIDTH;
 }
