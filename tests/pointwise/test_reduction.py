@@ -22,11 +22,11 @@ def test_every_set_of_axes(dtype):
     batch.check(ISAS)
 
 
-@pytest.mark.parametrize("opset", [9, 18])
-def test_every_reduction_around_the_vector_widths(opset):
+@pytest.mark.parametrize(("opset", "dtype"), [(9, np.float32), (18, np.float32), (18, np.float64)])
+def test_every_reduction_around_the_vector_widths(opset, dtype):
     batch = Batch(opset)
     for length in 1, 3, 16, 17, 64, 83, 300:
-        x = 1 + random_array((3, length)) / 16
+        x = 1 + random_array((3, length), dtype) / 16
         for name, axis in itertools.product(REDUCTIONS, [0, 1]):
             if opset == 9:
                 batch.add("Reduce" + name, x, axes=[axis])
@@ -88,7 +88,8 @@ def test_top_k_and_cumulative_sums(dtype):
     for (axis, k), largest in itertools.product([(0, 3), (1, 1), (1, 37), (1, 0), (-1, 2)], [0, 1]):
         batch.add("TopK", x, ints(k), axis=axis, largest=largest, outputs=2)
     for axis, exclusive, reverse in itertools.product([0, 1, -1], [0, 1], [0, 1]):
-        batch.add("CumSum", x, np.array(axis), exclusive=exclusive, reverse=reverse)
+        for values in x, x.reshape(15, 12, 20):
+            batch.add("CumSum", values, np.array(axis), exclusive=exclusive, reverse=reverse)
     batch.check()
 
 

@@ -11,6 +11,7 @@ subdir('matrix')
 subdir('normalize')
 subdir('pointwise')
 subdir('trees')
+subdir('wide')
 
 isa_flags = {'generic': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -22,12 +23,15 @@ elif host_machine.cpu_family() == 'aarch64'
   isa_flags += {'neon': []}
 endif
 
+# For the loops marked VECTORIZED. No kernel looks at errno or at floating-point exceptions.
+loop_flags = ['-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math']
+
 isa_libraries = []
 foreach isa, flags : isa_flags
   isa_libraries += static_library(
     'kernels_' + isa,
     kernel_sources,
-    c_args: flags + ['-DKERNEL_ISA_' + isa.to_upper()],
+    c_args: flags + loop_flags + ['-DKERNEL_ISA_' + isa.to_upper()],
     include_directories: runtime_include,
   )
 endforeach

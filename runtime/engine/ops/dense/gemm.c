@@ -31,6 +31,12 @@ static int gemm_infer(struct node *node, struct error *error)
     return 0;
 }
 
+/* Halves are rounded only once, after scaling. */
+static bool scales_in_output(const struct tensor *y)
+{
+    return y->type != RINGSIDE_FLOAT16 && y->type != RINGSIDE_BFLOAT16;
+}
+
 static void finish_element(const struct op_call *call, const struct tensor *c, size_t row,
                            size_t column)
 {
@@ -43,9 +49,8 @@ static void finish_element(const struct op_call *call, const struct tensor *c, s
         integer_set(y, at, (uint64_t)(int64_t)gemm->alpha * integer_at(y, at) + added);
         return;
     }
-    double sum = y->type == RINGSIDE_FLOAT32
-                     ? element_get(y, at)
-                     : product_element(call, &gemm->product, 0, 0, row, column);
+    double sum = scales_in_output(y) ? element_get(y, at)
+                                     : product_element(call, &gemm->product, 0, 0, row, column);
     element_set(y, at, gemm->alpha * sum + (c ? gemm->beta * element_get(c, c_at) : 0));
 }
 
@@ -53,8 +58,7 @@ static int gemm_run(const struct op_call *call)
 {
     const struct gemm *gemm = call->params;
     const struct tensor *c = gemm->beta != 0 ? call->inputs[2] : NULL, *y = call->outputs[0];
-    /* The other types are rounded only once, after scaling. */
-    if (y->type == RINGSIDE_FLOAT32 || holds_integers(y)) {
+    if (scales_in_output(y)) {
         product_run(call, &gemm->product, 0, 0, 0);
         if (!c && gemm->alpha == 1)
             return 0;

@@ -1,6 +1,7 @@
 #include "engine/ops/dense/product.h"
 
 #include "engine/kernels/matrix/matrix.h"
+#include "engine/kernels/wide/wide.h"
 
 /* From here on, transposing B costs less than reading it as it lies. */
 #define ROWS_WORTH_TRANSPOSING 4
@@ -54,6 +55,24 @@ static void multiply_floats(const struct op_call *call, const struct product *si
     matrix_multiply(&product);
 }
 
+static void multiply_doubles(const struct product *sizes, const double *a, const double *b,
+                             double *c)
+{
+    struct wide_product product = {
+        .rows = sizes->rows,
+        .columns = sizes->columns,
+        .depth = sizes->depth,
+        .a = a,
+        .b = b,
+        .c = c,
+        .a_row_stride = sizes->transpose_a ? 1 : sizes->depth,
+        .a_depth_stride = sizes->transpose_a ? sizes->rows : 1,
+        .b_depth_stride = sizes->transpose_b ? 1 : sizes->columns,
+        .b_column_stride = sizes->transpose_b ? sizes->depth : 1,
+    };
+    ISA_TABLE(wide_products)->multiply(&product);
+}
+
 static size_t a_index(const struct product *product, size_t row, size_t k)
 {
     return product->transpose_a ? k * product->rows + row : row * product->depth + k;
@@ -91,6 +110,12 @@ void product_run(const struct op_call *call, const struct product *product, size
     if (c->type == RINGSIDE_FLOAT32) {
         multiply_floats(call, product, floats_of(call->inputs[0]) + a_first,
                         floats_of(call->inputs[1]) + b_first, (float *)c->data + c_first);
+        return;
+    }
+    if (c->type == RINGSIDE_FLOAT64) {
+        multiply_doubles(product, (const double *)call->inputs[0]->data + a_first,
+                         (const double *)call->inputs[1]->data + b_first,
+                         (double *)c->data + c_first);
         return;
     }
     size_t at = c_first;

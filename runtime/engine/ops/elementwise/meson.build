@@ -10,5 +10,4 @@ runtime_sources += files(
   'simplify.c',
   'step.c',
   'walk.c',
-  'wide.c',
 )

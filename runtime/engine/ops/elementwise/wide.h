@@ -2,22 +2,11 @@
  * compute on those, and store the results in the output's type. */
 #pragma once
 
+#include "engine/kernels/wide/wide.h"
 #include "engine/ops/op.h"
 
 /* Elements in a block, which can lie on the stack. */
 #define WIDE_BLOCK 256
-
-enum wide_kind {
-    WIDE_REAL,     /* the floating-point types */
-    WIDE_SIGNED,   /* bool, as 0 or 1, and every integer type that int64 can hold */
-    WIDE_UNSIGNED, /* uint64 */
-};
-
-union wide {
-    double real;
-    int64_t integer;
-    uint64_t bits; /* for arithmetic that wraps round */
-};
 
 /* How many of `remaining` elements the next block holds. */
 static inline size_t wide_block(size_t remaining)
@@ -40,15 +29,41 @@ static inline bool wide_less(enum wide_kind kind, union wide a, union wide b)
 }
 
 /* Elements first, first + stride, ... in their own type's kind. */
-void wide_load(union wide *to, const struct tensor *from, size_t first, size_t stride,
-               size_t count);
+static inline void wide_load(union wide *to, const struct tensor *from, size_t first, size_t stride,
+                             size_t count)
+{
+    ISA_TABLE(wide_casts)->load(to, from->type, from->data, first, stride, count);
+}
 
-void wide_make_real(union wide *values, enum wide_kind kind, size_t count);
+static inline void wide_make_real(union wide *values, enum wide_kind kind, size_t count)
+{
+    if (kind != WIDE_REAL)
+        ISA_TABLE(wide_casts)->make_real(values, kind, count);
+}
 
 /* As a cast: integers wrap round, and reals are rounded to the nearest float or towards zero. A
  * real that no integer of the type equals gives some value of the type, and NaN gives 0. */
-void wide_store(const struct tensor *to, size_t first, const union wide *from, enum wide_kind kind,
-                size_t count);
+static inline void wide_store(const struct tensor *to, size_t first, const union wide *from,
+                              enum wide_kind kind, size_t count)
+{
+    ISA_TABLE(wide_casts)->store(to->type, to->data, first, from, kind, count);
+}
+
+/* to = a `operation` b, for one that cannot fail; an operation on one operand ignores `b`. */
+static inline void wide_combine(enum operation operation, enum wide_kind kind, union wide *to,
+                                const union wide *a, const union wide *b, size_t count)
+{
+    ISA_TABLE(wide_arithmetic)
+        ->evaluate(&(struct chain_step){.operation = operation}, kind, to,
+                   (const union wide *[]){a, b, a}, count);
+}
+
+static inline void wide_exponentiate(union wide *reals, size_t count)
+{
+    const struct chain_step step = {OPERATION_ACTIVATE, .activation = {.kind = ACTIVATION_EXP}};
+    ISA_TABLE(wide_arithmetic)
+        ->evaluate(&step, WIDE_REAL, reals, (const union wide *[]){reals, reals, reals}, count);
+}
 
 static inline union wide wide_element(const struct tensor *tensor, size_t index)
 {
@@ -56,9 +71,6 @@ static inline union wide wide_element(const struct tensor *tensor, size_t index)
     wide_load(&value, tensor, index, 1, 1);
     return value;
 }
-
-/* Towards zero, saturating; NaN gives 0. */
-int64_t wide_to_integer(union wide value, enum wide_kind kind);
 
 static inline int64_t wide_integer(const struct tensor *tensor, size_t index)
 {

@@ -1,31 +1,56 @@
 /* CumSum and CumProd. */
 #include "engine/ops/reduction/reduction.h"
 
+#include <string.h>
+
 struct cumulative_params {
     struct lines lines;
     enum wide_kind kind;
     bool multiplies, excludes, reverses;
 };
 
-static union wide combine(const struct cumulative_params *plan, union wide a, union wide b)
+/* From this width on, a row is worth a call of the kernel. */
+#define WIDE_ROW 16
+
+static inline union wide combine(enum wide_kind kind, bool multiplies, union wide a, union wide b)
 {
-    if (plan->kind == WIDE_REAL)
-        return (union wide){.real = plan->multiplies ? a.real * b.real : a.real + b.real};
-    return (union wide){.bits = plan->multiplies ? a.bits * b.bits : a.bits + b.bits};
+    if (kind == WIDE_REAL)
+        return (union wide){.real = multiplies ? a.real * b.real : a.real + b.real};
+    return (union wide){.bits = multiplies ? a.bits * b.bits : a.bits + b.bits};
 }
 
-static void scan_rows(const struct cumulative_params *plan, union wide *block, size_t rows,
-                      size_t width, union wide *totals)
+/* A constant `kind` keeps the total in one sort of register. */
+static inline __attribute__((always_inline)) void scan_columns(const struct cumulative_params *plan,
+                                                               enum wide_kind kind,
+                                                               union wide *block, size_t rows,
+                                                               size_t width, union wide *totals)
 {
     for (size_t column = 0; column < width; column++) {
         union wide total = totals[column];
         for (size_t i = 0; i < rows; i++) {
             union wide *element = &block[(plan->reverses ? rows - 1 - i : i) * width + column];
             union wide before = total;
-            total = combine(plan, total, *element);
+            total = combine(kind, plan->multiplies, total, *element);
             *element = plan->excludes ? before : total;
         }
         totals[column] = total;
+    }
+}
+
+static void scan_rows(const struct cumulative_params *plan, union wide *block, size_t rows,
+                      size_t width, union wide *totals)
+{
+    if (width < WIDE_ROW && plan->kind == WIDE_REAL)
+        return scan_columns(plan, WIDE_REAL, block, rows, width, totals);
+    if (width < WIDE_ROW)
+        return scan_columns(plan, WIDE_SIGNED, block, rows, width, totals);
+    enum operation operation = plan->multiplies ? OPERATION_MULTIPLY : OPERATION_ADD;
+    union wide after[WIDE_BLOCK];
+    for (size_t i = 0; i < rows; i++) {
+        union wide *row = block + (plan->reverses ? rows - 1 - i : i) * width;
+        wide_combine(operation, plan->kind, after, totals, row, width);
+        memcpy(row, plan->excludes ? totals : after, width * sizeof *row);
+        memcpy(totals, after, width * sizeof *row);
     }
 }
 

@@ -16,20 +16,20 @@ struct order_params {
 
 static uint64_t key_of_real(const struct order_params *plan, union wide value)
 {
-    if (isnan(value.real))
-        return plan->nan_key;
-    return (value.integer < 0 ? -value.bits : value.bits | TOP_BIT) ^ plan->flip;
+    uint64_t negative = -(value.bits >> 63); /* a branch on the sign would be unpredictable */
+    uint64_t key = ((value.bits ^ negative) - negative) | (TOP_BIT & ~negative);
+    return isnan(value.real) ? plan->nan_key : key ^ plan->flip;
 }
 
 static void load_keys(const struct op_call *call, union wide *keys, size_t first, size_t stride,
                       size_t count)
 {
-    const struct order_params *plan = call->params;
+    const struct order_params plan = *(const struct order_params *)call->params;
     enum wide_kind kind = wide_kind_of(call->inputs[0]->type);
-    uint64_t flip = plan->flip ^ (kind == WIDE_SIGNED ? TOP_BIT : 0);
+    uint64_t flip = plan.flip ^ (kind == WIDE_SIGNED ? TOP_BIT : 0);
     wide_load(keys, call->inputs[0], first, stride, count);
     for (size_t i = 0; i < count; i++)
-        keys[i].bits = kind == WIDE_REAL ? key_of_real(plan, keys[i]) : keys[i].bits ^ flip;
+        keys[i].bits = kind == WIDE_REAL ? key_of_real(&plan, keys[i]) : keys[i].bits ^ flip;
 }
 
 /* The lines that start at `width` neighbouring elements. */
@@ -38,9 +38,10 @@ static void find_best(const struct op_call *call, int64_t *to, size_t first, siz
     const struct order_params *plan = call->params;
     struct lines lines = plan->lines;
     union wide keys[WIDE_BLOCK];
-    uint64_t best[WIDE_BLOCK];
+    uint64_t best[WIDE_BLOCK], winners[WIDE_BLOCK];
+    bool last_wins = plan->last_wins;
     memset(best, 0, width * sizeof *best);
-    memset(to, 0, width * sizeof *to);
+    memset(winners, 0, width * sizeof *winners);
     size_t rows_at_once = lines_in_block(&lines);
     for (size_t row = 0; row < lines.length; row += rows_at_once) {
         size_t rows = lines.length - row < rows_at_once ? lines.length - row : rows_at_once;
@@ -48,12 +49,13 @@ static void find_best(const struct op_call *call, int64_t *to, size_t first, siz
         for (size_t i = 0; i < rows; i++) {
             for (size_t j = 0; j < width; j++) {
                 uint64_t key = keys[i * width + j].bits;
-                bool wins = key > best[j] || (key == best[j] && plan->last_wins);
-                best[j] = wins ? key : best[j];
-                to[j] = wins ? (int64_t)(row + i) : to[j];
+                uint64_t wins = -(uint64_t)(last_wins ? key >= best[j] : key > best[j]);
+                best[j] ^= (best[j] ^ key) & wins;
+                winners[j] ^= (winners[j] ^ (row + i)) & wins;
             }
         }
     }
+    memcpy(to, winners, width * sizeof *to);
 }
 
 static int best_run(const struct op_call *call)

@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+/* A contiguous line of this length is reduced alone; shorter ones go side by side. */
+#define LONG_LINE 64
+
 /* What is done to the result of an enum reduce_kind. */
 enum finish { FINISH_NONE, FINISH_MEAN, FINISH_SQRT, FINISH_LOG, FINISH_LOG_SUM_EXP };
 
@@ -48,43 +51,6 @@ static int run_float32(const struct op_call *call)
     return 0;
 }
 
-static double absorb_real(enum reduce_kind kind, double partial, double x)
-{
-    switch (kind) {
-    case REDUCE_SUM_OF_MAGNITUDES:
-        return partial + fabs(x);
-    case REDUCE_SUM_OF_SQUARES:
-        return partial + x * x;
-    case REDUCE_PRODUCT:
-        return partial * x;
-    case REDUCE_MIN:
-        return x < partial || isnan(x) ? x : partial;
-    case REDUCE_MAX:
-        return x > partial || isnan(x) ? x : partial;
-    default:
-        return partial + x;
-    }
-}
-
-static uint64_t absorb_integer(enum reduce_kind kind, enum wide_kind sort, union wide partial,
-                               union wide x)
-{
-    switch (kind) {
-    case REDUCE_SUM_OF_MAGNITUDES:
-        return partial.bits + (sort == WIDE_SIGNED && x.integer < 0 ? -x.bits : x.bits);
-    case REDUCE_SUM_OF_SQUARES:
-        return partial.bits + x.bits * x.bits;
-    case REDUCE_PRODUCT:
-        return partial.bits * x.bits;
-    case REDUCE_MIN:
-        return wide_less(sort, x, partial) ? x.bits : partial.bits;
-    case REDUCE_MAX:
-        return wide_less(sort, partial, x) ? x.bits : partial.bits;
-    default:
-        return partial.bits + x.bits;
-    }
-}
-
 /* The result for no elements. */
 static union wide identity(enum reduce_kind kind, enum wide_kind sort, ringside_type type)
 {
@@ -100,39 +66,78 @@ static union wide identity(enum reduce_kind kind, enum wide_kind sort, ringside_
     return (union wide){.bits = kind == REDUCE_MIN ? highest : is_signed ? ~highest : 0};
 }
 
-/* Reduces the elements of one output, from `first` on. With a `shift`, each element x counts as
- * e^(x - shift). */
-static union wide reduce_wide(const struct op_call *call, enum reduce_kind kind,
-                              enum wide_kind sort, size_t first, const double *shift)
+/* `width` outputs that are reduced side by side. */
+struct columns {
+    size_t first, width;
+    enum wide_kind sort;
+    const union wide *shifts; /* if there are any, each element x counts as e^(x - shift) */
+};
+
+static void load_rows(const struct op_call *call, const struct columns *columns, size_t start,
+                      size_t rows, union wide *block)
 {
-    const struct reduce_params *plan = call->params;
+    const struct reduce_matrix *matrix = &((const struct reduce_params *)call->params)->matrix;
     const struct tensor *input = call->inputs[0];
-    struct reduce_axis line = plan->matrix.reduced;
-    union wide result = identity(kind, sort, input->type), block[WIDE_BLOCK];
-    for (size_t position = 0; plan->reduced_count && position < plan->reduced.positions;
-         position++) {
-        size_t start = first + set_offset(&plan->reduced, position);
-        for (size_t done = 0; done < line.count; done += WIDE_BLOCK) {
-            size_t count = wide_block(line.count - done);
-            wide_load(block, input, start + done * line.stride, line.stride, count);
-            if (sort == WIDE_REAL)
-                wide_make_real(block, wide_kind_of(input->type), count);
-            for (size_t i = 0; i < count; i++) {
-                if (sort != WIDE_REAL)
-                    result.bits = absorb_integer(kind, sort, result, block[i]);
-                else
-                    result.real = absorb_real(kind, result.real,
-                                              shift ? exp(block[i].real - *shift) : block[i].real);
-            }
-        }
-    }
-    return result;
+    size_t width = columns->width;
+    if (width == 1)
+        wide_load(block, input, start, matrix->reduced.stride, rows);
+    else if (matrix->kept.stride == 1 && matrix->reduced.stride == width)
+        wide_load(block, input, start, 1, rows * width);
+    else
+        for (size_t row = 0; row < rows; row++)
+            wide_load(block + row * width, input, start + row * matrix->reduced.stride,
+                      matrix->kept.stride, width);
+    if (columns->sort == WIDE_REAL)
+        wide_make_real(block, wide_kind_of(input->type), rows * width);
 }
 
-static union wide finish_wide(const struct op_call *call, enum wide_kind sort, size_t first)
+static void make_terms(enum reduce_kind kind, const struct columns *columns, size_t rows,
+                       union wide *block)
+{
+    size_t width = columns->width;
+    if (kind == REDUCE_SUM_OF_MAGNITUDES)
+        wide_combine(OPERATION_ABS, columns->sort, block, block, block, rows * width);
+    if (kind == REDUCE_SUM_OF_SQUARES)
+        wide_combine(OPERATION_MULTIPLY, columns->sort, block, block, block, rows * width);
+    if (!columns->shifts)
+        return;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = 0; i < width; i++)
+            block[row * width + i].real -= columns->shifts[i].real;
+    wide_exponentiate(block, rows * width);
+}
+
+static void reduce_columns(const struct op_call *call, enum reduce_kind kind,
+                           const struct columns *columns, union wide *totals)
 {
     const struct reduce_params *plan = call->params;
-    union wide result = reduce_wide(call, plan->matrix.kind, sort, first, NULL);
+    struct reduce_axis line = plan->matrix.reduced;
+    enum operation merge = kind == REDUCE_PRODUCT ? OPERATION_MULTIPLY
+                           : kind == REDUCE_MIN   ? OPERATION_MIN
+                           : kind == REDUCE_MAX   ? OPERATION_MAX
+                                                  : OPERATION_ADD;
+    size_t width = columns->width, rows_at_once = WIDE_BLOCK / width;
+    union wide start = identity(kind, columns->sort, call->inputs[0]->type), block[WIDE_BLOCK];
+    for (size_t i = 0; i < width; i++)
+        totals[i] = start;
+    for (size_t position = 0; plan->reduced_count && position < plan->reduced.positions;
+         position++) {
+        size_t first = columns->first + set_offset(&plan->reduced, position);
+        for (size_t done = 0; done < line.count; done += rows_at_once) {
+            size_t rows = line.count - done < rows_at_once ? line.count - done : rows_at_once;
+            load_rows(call, columns, first + done * line.stride, rows, block);
+            make_terms(kind, columns, rows, block);
+            for (size_t half; (half = rows / 2); rows -= half)
+                wide_combine(merge, columns->sort, block, block, block + (rows - half) * width,
+                             half * width);
+            wide_combine(merge, columns->sort, totals, totals, block, width);
+        }
+    }
+}
+
+static union wide finish_wide(const struct reduce_params *plan, enum wide_kind sort,
+                              union wide result)
+{
     if (plan->finish == FINISH_MEAN && sort == WIDE_REAL)
         result.real /= (double)plan->reduced_count;
     else if (plan->finish == FINISH_MEAN && plan->reduced_count && sort == WIDE_SIGNED)
@@ -143,22 +148,40 @@ static union wide finish_wide(const struct op_call *call, enum wide_kind sort, s
         result.real = sqrt(result.real);
     else if (plan->finish == FINISH_LOG)
         result.real = log(result.real);
-    else if (plan->finish == FINISH_LOG_SUM_EXP && isfinite(result.real))
-        result.real += log(reduce_wide(call, REDUCE_SUM, sort, first, &result.real).real);
     return result;
+}
+
+static void add_log_sums(const struct op_call *call, struct columns columns, union wide *maxima)
+{
+    union wide sums[WIDE_BLOCK];
+    columns.shifts = maxima;
+    reduce_columns(call, REDUCE_SUM, &columns, sums);
+    for (size_t i = 0; i < columns.width; i++)
+        if (isfinite(maxima[i].real))
+            maxima[i].real += log(sums[i].real);
 }
 
 static int run_wide(const struct op_call *call)
 {
     const struct reduce_params *plan = call->params;
     const struct tensor *output = call->outputs[0];
-    struct reduce_axis kept = plan->matrix.kept;
+    struct reduce_axis kept = plan->matrix.kept, line = plan->matrix.reduced;
     enum wide_kind sort = plan->finish > FINISH_MEAN ? WIDE_REAL : wide_kind_of(output->type);
+    size_t widest = line.stride == 1 && line.count >= LONG_LINE ? 1 : WIDE_BLOCK;
+    union wide results[WIDE_BLOCK];
     for (size_t position = 0; position < plan->kept.positions; position++) {
-        size_t first = set_offset(&plan->kept, position);
-        for (size_t i = 0; i < kept.count; i++) {
-            union wide result = finish_wide(call, sort, first + i * kept.stride);
-            wide_store(output, position * kept.count + i, &result, sort, 1);
+        for (size_t done = 0; done < kept.count; done += widest) {
+            struct columns columns = {
+                .first = set_offset(&plan->kept, position) + done * kept.stride,
+                .width = kept.count - done < widest ? kept.count - done : widest,
+                .sort = sort,
+            };
+            reduce_columns(call, plan->matrix.kind, &columns, results);
+            if (plan->finish == FINISH_LOG_SUM_EXP)
+                add_log_sums(call, columns, results);
+            for (size_t i = 0; plan->finish != FINISH_NONE && i < columns.width; i++)
+                results[i] = finish_wide(plan, sort, results[i]);
+            wide_store(output, position * kept.count + done, results, sort, columns.width);
         }
     }
     return 0;

@@ -1,11 +1,11 @@
-#include "engine/ops/elementwise/wide.h"
-
+/* Between the types of tensors and elements of 64 bits. */
 #include "base/half.h"
-
-#include <math.h>
+#include "engine/kernels/wide/loop.h"
+#include "engine/kernels/wide/wide.h"
 
 /* Makes an assignment for each `i` below `count`, and ends its case of a switch. */
 #define EACH(assignment)                                                                           \
+    VECTORIZED                                                                                     \
     for (size_t i = 0; i < count; i++)                                                             \
         (assignment);                                                                              \
     break
@@ -13,10 +13,10 @@
 #define SOURCE(type) ((const type *)data)[first + i * stride]
 #define TARGET(type) ((type *)data)[first + i]
 
-void wide_load(union wide *to, const struct tensor *from, size_t first, size_t stride, size_t count)
+VEC_INLINE void load_every(union wide *to, ringside_type type, const void *data, size_t first,
+                           size_t stride, size_t count)
 {
-    const void *data = from->data;
-    switch (from->type) {
+    switch (type) {
     case RINGSIDE_FLOAT32:
         EACH(to[i].real = SOURCE(float));
     case RINGSIDE_FLOAT64:
@@ -45,7 +45,21 @@ void wide_load(union wide *to, const struct tensor *from, size_t first, size_t s
     }
 }
 
-static double as_double(union wide value, enum wide_kind kind)
+static void load(union wide *to, ringside_type type, const void *data, size_t first, size_t stride,
+                 size_t count)
+{
+    if (stride == 1)
+        return load_every(to, type, data, first, 1, count);
+    load_every(to, type, data, first, stride, stride == 0 && count ? 1 : count);
+    if (stride != 0 || count == 0)
+        return;
+    uint64_t repeated = to[0].bits;
+    VECTORIZED
+    for (size_t i = 1; i < count; i++)
+        to[i].bits = repeated;
+}
+
+VEC_INLINE double as_double(union wide value, enum wide_kind kind)
 {
     if (kind == WIDE_REAL)
         return value.real;
@@ -53,36 +67,31 @@ static double as_double(union wide value, enum wide_kind kind)
 }
 
 /* Not through as_double(), which would round a large integer twice. */
-static float as_float(union wide value, enum wide_kind kind)
+VEC_INLINE float as_float(union wide value, enum wide_kind kind)
 {
     if (kind == WIDE_REAL)
         return (float)value.real;
     return kind == WIDE_SIGNED ? (float)value.integer : (float)value.bits;
 }
 
-void wide_make_real(union wide *values, enum wide_kind kind, size_t count)
+static void make_real(union wide *values, enum wide_kind kind, size_t count)
 {
-    for (size_t i = 0; kind != WIDE_REAL && i < count; i++)
-        values[i].real = as_double(values[i], kind);
+    switch (kind) {
+    case WIDE_REAL:
+        break;
+    case WIDE_SIGNED:
+        EACH(values[i].real = (double)values[i].integer);
+    case WIDE_UNSIGNED:
+        EACH(values[i].real = (double)values[i].bits);
+    }
 }
 
-int64_t wide_to_integer(union wide value, enum wide_kind kind)
-{
-    if (kind == WIDE_UNSIGNED && value.integer < 0)
-        return INT64_MAX;
-    if (kind != WIDE_REAL)
-        return value.integer;
-    if (fabs(value.real) < 0x1p63)
-        return (int64_t)value.real;
-    return isnan(value.real) ? 0 : value.real < 0 ? INT64_MIN : INT64_MAX;
-}
-
-static uint64_t as_bits(union wide value, enum wide_kind kind)
+VEC_INLINE uint64_t as_bits(union wide value, enum wide_kind kind)
 {
     return kind == WIDE_REAL ? (uint64_t)wide_to_integer(value, kind) : value.bits;
 }
 
-static uint64_t as_uint64(union wide value, enum wide_kind kind)
+VEC_INLINE uint64_t as_uint64(union wide value, enum wide_kind kind)
 {
     if (kind == WIDE_REAL && value.real >= 0x1p63)
         return value.real < 0x1p64 ? (uint64_t)value.real : UINT64_MAX;
@@ -90,19 +99,21 @@ static uint64_t as_uint64(union wide value, enum wide_kind kind)
 }
 
 /* Saturating keeps the sign of an infinity, which masks and bounds are made from. */
-static uint32_t as_int32(union wide value, enum wide_kind kind)
+VEC_INLINE uint32_t as_int32(union wide value, enum wide_kind kind)
 {
-    if (kind == WIDE_REAL && fabs(value.real) > INT32_MAX)
-        return (uint32_t)(value.real < 0 ? INT32_MIN : INT32_MAX);
-    return (uint32_t)as_bits(value, kind);
+    if (kind != WIDE_REAL)
+        return (uint32_t)value.bits;
+    double x = value.real;
+    return (uint32_t)(int32_t)(x < INT32_MIN   ? INT32_MIN
+                               : x > INT32_MAX ? INT32_MAX
+                               : isnan(x)      ? 0
+                                               : x);
 }
 
-static inline __attribute__((always_inline)) void store(const struct tensor *to, size_t first,
-                                                        const union wide *from, enum wide_kind kind,
-                                                        size_t count)
+VEC_INLINE void store_kind(ringside_type type, void *data, size_t first, const union wide *from,
+                           enum wide_kind kind, size_t count)
 {
-    void *data = to->data;
-    switch (to->type) {
+    switch (type) {
     case RINGSIDE_FLOAT32:
         EACH(TARGET(float) = as_float(from[i], kind));
     case RINGSIDE_FLOAT64:
@@ -131,13 +142,16 @@ static inline __attribute__((always_inline)) void store(const struct tensor *to,
 }
 
 /* A constant kind takes its test out of the loops. */
-void wide_store(const struct tensor *to, size_t first, const union wide *from, enum wide_kind kind,
-                size_t count)
+static void store(ringside_type type, void *data, size_t first, const union wide *from,
+                  enum wide_kind kind, size_t count)
 {
     if (kind == WIDE_REAL)
-        store(to, first, from, WIDE_REAL, count);
+        store_kind(type, data, first, from, WIDE_REAL, count);
     else if (kind == WIDE_SIGNED)
-        store(to, first, from, WIDE_SIGNED, count);
+        store_kind(type, data, first, from, WIDE_SIGNED, count);
     else
-        store(to, first, from, WIDE_UNSIGNED, count);
+        store_kind(type, data, first, from, WIDE_UNSIGNED, count);
 }
+
+const struct wide_casts ISA_NAME(wide_casts) = {
+    .load = load, .store = store, .make_real = make_real};
