@@ -186,10 +186,12 @@ int memory_allocate(size_t bytes, void **memory, struct error *error)
     int status = memory_claim(bytes, error);
     if (status < 0)
         return status;
-    if (posix_memalign(memory, TENSOR_ALIGNMENT, bytes ? bytes : 1) == 0)
+    if (posix_memalign(memory, TENSOR_ALIGNMENT, bytes ? bytes : 1) == 0) {
         touch(*memory, bytes);
-    else
+    } else {
         status = fail(error, -ENOMEM, "out of memory for %s", size_text(bytes).text);
+        memory_name_cap(error);
+    }
     memory_settle(bytes);
     return status;
 }
@@ -197,7 +199,7 @@ int memory_allocate(size_t bytes, void **memory, struct error *error)
 void memory_name_cap(struct error *error)
 {
     struct rlimit cap;
-    if (!strstr(error->message, REMEDY) && getrlimit(RLIMIT_AS, &cap) == 0 &&
+    if (error && !strstr(error->message, REMEDY) && getrlimit(RLIMIT_AS, &cap) == 0 &&
         cap.rlim_cur != RLIM_INFINITY)
         error_append(error, ", under the address-space limit (ulimit -v) of %s" REMEDY,
                      size_text(cap.rlim_cur).text);

@@ -18,10 +18,10 @@ HANG_LIMIT_SECONDS = 120
 OBSERVATION = random_array((1, 4))
 
 
-def failure(*arguments, status=1, env=None):
+def failure(*arguments, status=1, env=None, command=RINGSIDE):
     """The message of a command that ends with `status`."""
     done = subprocess.run(
-        [RINGSIDE, *map(str, arguments)],
+        [command, *map(str, arguments)],
         env=os.environ | (env or {}),
         stdin=subprocess.DEVNULL,
         capture_output=True,

@@ -5,6 +5,7 @@ test(
 )
 
 test('nodes', executable('test_nodes', 'test_nodes.c', dependencies: [runtime_dep, criterion]))
+test('memory', executable('test_memory', 'test_memory.c', dependencies: [runtime_dep, criterion]))
 
 foreach name : ['pool', 'reclaim']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: runtime_dep),
