@@ -79,12 +79,6 @@ static int open_as(size_t size, size_t reserved, enum segment_kind kind)
     return status;
 }
 
-static int open_reserved(size_t size, size_t reserved, enum segment_kind kind)
-{
-    int fd = open_as(size, reserved, kind);
-    return fd < 0 && kind == SEGMENT_POSIX ? open_as(size, reserved, SEGMENT_MEMFD) : fd;
-}
-
 /* A free address at which huge pages can back `size` bytes; only a hint for mmap(). */
 static void *huge_page_hint(size_t size)
 {
@@ -95,6 +89,15 @@ static void *huge_page_hint(size_t size)
         return NULL;
     munmap(room, size + HUGE_PAGE_BYTES);
     return room + (-(uintptr_t)room & (HUGE_PAGE_BYTES - 1));
+}
+
+static int open_reserved(size_t size, size_t reserved, enum segment_kind kind)
+{
+    /* Rather than after all its memory has been reserved. */
+    if (size >= HUGE_PAGE_BYTES && !huge_page_hint(size))
+        return -ENOMEM;
+    int fd = open_as(size, reserved, kind);
+    return fd < 0 && kind == SEGMENT_POSIX ? open_as(size, reserved, SEGMENT_MEMFD) : fd;
 }
 
 static int attach(int fd, size_t size, bool writable, int sharing, struct segment *segment)

@@ -65,5 +65,3 @@ def saved(model):
         return model
     onnx.save(model, "model.onnx")
     return "model.onnx"
-
-

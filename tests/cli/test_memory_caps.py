@@ -13,7 +13,11 @@ from tests.cli.scarcity import (
     capped_command,
     hollow_file,
     hollow_weights,
-    wrapped_command, X, reduced, saved, spread,
+    wrapped_command,
+    X,
+    reduced,
+    saved,
+    spread,
 )
 from tests.cli.support import assert_mentions, assert_serves, failure, weights
 from tests.support import SANITIZED, graph_model, node, ringside
@@ -26,7 +30,14 @@ CGROUP_FILES = {
     "memory/memory.limit_in_bytes": GIB,
     "memory/memory.usage_in_bytes": GIB - 64 * MIB,
 }
-IN_A_MOCK_CGROUP = ["unshare", "--mount", "sh", "-c", 'mount --bind mock /sys/fs/cgroup && exec "$@"', "sh"]
+IN_A_MOCK_CGROUP = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    'mount --bind mock /sys/fs/cgroup && exec "$@"',
+    "sh",
+]
 
 
 @pytest.fixture(params=["address space", "cgroup"])
@@ -110,12 +121,12 @@ def test_a_request(serve, scarce):
 
 @pytest.mark.skipif(not CAN_IMPORT, reason="it needs the Python package")
 def test_a_ring(serve, scarce):
-    from ringside import RingsideError, connect
+    from ringside import LimitError, connect
 
     command, size, limit = scarce
     onnx.save(graph_model(spread("y", MIB // 4), X, "y"), "wide.onnx")
     serve("wide.onnx", "policy.onnx", command=command)
-    with connect() as client, pytest.raises(RingsideError) as refusal:
+    with connect() as client, pytest.raises(LimitError) as refusal:
         client.open("wide", slots=size // MIB)
     assert_mentions(str(refusal.value), "ring", limit)
     assert_serves("policy", weights(1), 1)

@@ -8,7 +8,16 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.cli.scarcity import GIB, X, capped_command, hollow_file, hollow_weights, reduced, saved, spread
+from tests.cli.scarcity import (
+    GIB,
+    X,
+    capped_command,
+    hollow_file,
+    hollow_weights,
+    reduced,
+    saved,
+    spread,
+)
 from tests.cli.support import (
     OBSERVATION,
     assert_mentions,
@@ -18,6 +27,8 @@ from tests.cli.support import (
 )
 from tests.support import RINGSIDE, graph_model, node, ringside
 
+
+GRAPH_TAG = b"\x3a"
 
 
 def large_file():
@@ -35,9 +46,11 @@ def the_same_data_again_and_again():
 
 
 def many_nodes():
-    model = graph_model([node("Neg", "x", "y")], X, "y")
-    model.graph.MergeFromString(onnx.GraphProto(node=[{}]).SerializeToString() * 1_000_000)
-    return model
+    """Encoded here, since the library takes seconds over a million."""
+    graph = onnx.GraphProto(node=[{}]).SerializeToString() * 1_000_001
+    with_length = TensorProto(raw_data=graph).SerializeToString()[1:]
+    Path("many.onnx").write_bytes(Path("policy.onnx").read_bytes() + GRAPH_TAG + with_length)
+    return "many.onnx"
 
 
 def calls(depth, width, leaf):
@@ -131,7 +144,10 @@ def long_to_fold():
 
 def long_to_find_a_shape():
     model = long_to_fold()
-    shape = [node("Cast", "most", "sizes", to=TensorProto.INT64), node("Reshape", "sizes flat", "n")]
+    shape = [
+        node("Cast", "most", "sizes", to=TensorProto.INT64),
+        node("Reshape", "sizes flat", "n"),
+    ]
     nodes = [*model.graph.node[:-1], *shape, node("Expand", "x n", "y")]
     nodes.insert(0, node("Constant", [], "one", value=X["x"]))
     return graph_model(nodes, X, "y", {"flat": np.int64([1])})
@@ -231,14 +247,18 @@ def test_an_update_keeps_the_models_size_limit(serve):
     serve("--config", "site.ini")
     np.savez_compressed("packed.npz", w=np.zeros(1 << 20, np.uint8))
     for path, cause in [("packed.npz", "unpacks to"), (hollow_file("large", GIB), "takes")]:
-        assert_mentions(failure("weights", "update", "policy", path), cause, "size-limit of 1.0 MiB")
+        assert_mentions(
+            failure("weights", "update", "policy", path), cause, "size-limit of 1.0 MiB"
+        )
     assert_serves("policy", weights(1), 1)
 
 
 def test_a_package_that_unpacks_beyond_the_size_limit():
     with zipfile.ZipFile("model.pt2", "w", zipfile.ZIP_DEFLATED) as package:
         package.writestr("model/data/aotinductor/model/a.wrapper.so", bytes(1 << 21))
-    assert_mentions(failure("inspect", "model.pt2", "--size-limit", "1M"), "unpacks to", "size-limit")
+    assert_mentions(
+        failure("inspect", "model.pt2", "--size-limit", "1M"), "unpacks to", "size-limit"
+    )
 
 
 def test_a_pipe_without_end(serve):
@@ -249,7 +269,9 @@ def test_a_pipe_without_end(serve):
 
 
 def test_a_large_configuration():
-    message = failure("serve", "--config", hollow_file("site.ini", 17 * GIB), command=capped_command())
+    message = failure(
+        "serve", "--config", hollow_file("site.ini", 17 * GIB), command=capped_command()
+    )
     assert_mentions(message, "site.ini", "limit of 16.0 MiB")
 
 

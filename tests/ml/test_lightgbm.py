@@ -85,10 +85,14 @@ def test_objectives(objective, parameters):
     check_against_lightgbm(train(objective, rounds=7, **parameters), np.float64, exact=False)
 
 
-def test_windows_line_endings_and_the_default_type():
+@pytest.mark.parametrize("ending", ["\r\n", "\r", " \t\n  "])
+def test_line_endings_blanks_and_the_default_type(ending):
+    text = train(
+        boosting="rf", bagging_freq=1, bagging_fraction=0.5
+    )  # with a key that stands alone
     x = np.random.default_rng(0).standard_normal((20, FEATURES))
-    (actual,) = run(train().replace("\n", "\r\n").encode(), [x])
-    np.testing.assert_array_equal(actual[:, 0], lightgbm.Booster(model_str=train()).predict(x))
+    (actual,) = run(text.replace("\n", ending).encode("utf-8-sig"), [x])
+    np.testing.assert_array_equal(actual[:, 0], lightgbm.Booster(model_str=text).predict(x))
 
 
 def test_feature_names_are_metadata(tmp_path):

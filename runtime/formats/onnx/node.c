@@ -129,6 +129,14 @@ static int read_node(struct reader *reader, struct graph *graph, const struct ca
     return result;
 }
 
+int check_node_count(const struct reader *reader, size_t more)
+{
+    if (reader->nodes_read + more <= NODE_LIMIT)
+        return 0;
+    return fail(reader->error, -ENOSPC, "the model has more nodes than the limit of %d",
+                NODE_LIMIT);
+}
+
 int read_nodes(struct reader *reader, struct graph *graph, const struct call *call,
                struct bytes message, enum large_field number)
 {
@@ -136,12 +144,10 @@ int read_nodes(struct reader *reader, struct graph *graph, const struct call *ca
         return fail(reader->error, -ENOSPC,
                     "graphs and functions are nested deeper than the limit of %d",
                     GRAPH_DEPTH_LIMIT);
-    reader->nodes_read += wire_count(message, number);
-    if (reader->nodes_read > NODE_LIMIT)
-        return fail(reader->error, -ENOSPC, "the model has more nodes than the limit of %d",
-                    NODE_LIMIT);
+    size_t count = wire_count(message, number);
+    int result = check_node_count(reader, count);
+    reader->nodes_read += count;
     reader->depth++;
-    int result = 0;
     for (struct bytes node; result == 0 && wire_next(&message, number, &node);) {
         const struct scratch *mark = reader->scratch;
         result = read_node(reader, graph, call, node);

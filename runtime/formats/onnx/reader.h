@@ -10,6 +10,7 @@
 struct function {
     const Onnx__Function *fields;
     struct bytes message;
+    size_t least_nodes; /* that a call becomes; 0 until they are counted */
 };
 
 struct reader {
@@ -119,6 +120,9 @@ int inline_function(struct reader *reader, struct graph *graph, const struct fil
 const char *scoped_name(struct reader *reader, const struct call *call, const char *name);
 
 /* node.c */
+
+/* Fails if that many more would be beyond the limit. */
+int check_node_count(const struct reader *reader, size_t more);
 
 int read_nodes(struct reader *reader, struct graph *graph, const struct call *call,
                struct bytes message, enum large_field number);
