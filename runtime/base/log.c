@@ -1,22 +1,43 @@
 #include "base/log.h"
 
 #include "base/text.h"
+#include "base/thread.h"
+#include "shm/clock.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#define WRITER_STACK_BYTES ((size_t)256 << 10)
+#define PATIENCE (500 * MILLISECOND)
+
+enum { READ_END, WRITE_END };
+
+/* A line fits PIPE_BUF, so it enters the queue whole or not at all. */
+static int queue[2] = {-1, -1};
+static pthread_t writer;
+static atomic_uint queued_bytes;
+static atomic_bool is_behind;
 static atomic_ulong dropped_lines;
 
-/* A full pipe costs log lines, not service. A line fits PIPE_BUF, so it is written whole. */
-static bool write_if_room(const char *line, size_t length)
+static void write_out(const char *lines, size_t length)
 {
-    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
-    return poll(&log, 1, 0) == 1 && write(STDERR_FILENO, line, length) > 0;
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(STDERR_FILENO, lines + done, length - done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written < 0 && (errno == EAGAIN || errno == EINTR))
+            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+        else
+            return;
+    }
 }
 
 static void report_dropped_lines(void)
@@ -26,8 +47,75 @@ static void report_dropped_lines(void)
         return;
     char line[96];
     int length = snprintf(line, sizeof line, "ringside: warning: %lu log lines dropped\n", dropped);
-    if (!write_if_room(line, (size_t)length))
-        atomic_fetch_add(&dropped_lines, dropped);
+    write_out(line, (size_t)length);
+}
+
+static void count_as_gone(size_t bytes)
+{
+    if (atomic_fetch_sub(&queued_bytes, bytes) == bytes)
+        syscall(SYS_futex, &queued_bytes, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+/* Whole lines only, so that they do not mix with another process's on the same pipe. */
+static void *copy_lines(void *unused)
+{
+    char lines[PIPE_BUF];
+    for (size_t held = 0;;) {
+        ssize_t got = read(queue[READ_END], lines + held, sizeof lines - held);
+        if (got <= 0) {
+            report_dropped_lines();
+            atomic_store(&is_behind, false);
+            poll(&(struct pollfd){.fd = queue[READ_END], .events = POLLIN}, 1, -1);
+            continue;
+        }
+        held += (size_t)got;
+        const char *last = memrchr(lines, '\n', held);
+        size_t whole = last ? (size_t)(last + 1 - lines) : 0;
+        write_out(lines, whole);
+        count_as_gone(whole);
+        held -= whole;
+        memmove(lines, lines + whole, held);
+    }
+    return unused;
+}
+
+int log_start_writer(struct error *error)
+{
+    int status = pipe2(queue, O_CLOEXEC | O_NONBLOCK) < 0 ? system_error() : 0;
+    if (status == 0)
+        status = thread_start(&writer, WRITER_STACK_BYTES, copy_lines, NULL);
+    if (status < 0)
+        return fail_system(error, status, "cannot start the log's thread");
+    pthread_setname_np(writer, "ringside-log");
+    return 0;
+}
+
+void log_set_cpus(const cpu_set_t *cpus)
+{
+    if (queue[READ_END] >= 0)
+        pthread_setaffinity_np(writer, sizeof *cpus, cpus);
+}
+
+/* So that a line is out before the reply that it explains, and before a crash. */
+static void wait_for_writer(void)
+{
+    int64_t deadline = clock_now() + PATIENCE;
+    for (unsigned bytes; !atomic_load(&is_behind) && (bytes = atomic_load(&queued_bytes));) {
+        struct timespec left = clock_until(deadline);
+        if (syscall(SYS_futex, &queued_bytes, FUTEX_WAIT_PRIVATE, bytes, &left) < 0 &&
+            errno == ETIMEDOUT)
+            atomic_store(&is_behind, true);
+    }
+}
+
+static void hand_to_writer(const char *line, size_t length)
+{
+    atomic_fetch_add(&queued_bytes, length);
+    if (write(queue[WRITE_END], line, length) < 0) {
+        atomic_fetch_add(&dropped_lines, 1);
+        count_as_gone(length);
+    }
+    wait_for_writer();
 }
 
 static void log_line(const char *level, const char *format, va_list arguments)
@@ -38,9 +126,10 @@ static void log_line(const char *level, const char *format, va_list arguments)
     size_t length = (size_t)snprintf(line, sizeof line, "ringside: %s", level);
     length += text_escape(line + length, sizeof line - length - 1, message);
     line[length++] = '\n';
-    report_dropped_lines();
-    if (!write_if_room(line, length))
-        atomic_fetch_add(&dropped_lines, 1);
+    if (queue[WRITE_END] < 0)
+        write_out(line, length);
+    else
+        hand_to_writer(line, length);
 }
 
 void log_info(const char *format, ...)

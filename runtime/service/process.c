@@ -1,5 +1,7 @@
 #include "service/process.h"
 
+#include "base/log.h"
+
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -60,6 +62,9 @@ int process_prepare(const struct settings *settings, struct error *error)
     sigaddset(&handled, SIGINT);
     sigaddset(&handled, SIGHUP);
     sigprocmask(SIG_BLOCK, &handled, NULL);
+    status = log_start_writer(error); /* after the mask, which threads inherit */
+    if (status < 0)
+        return status;
     int fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0) {
         status = system_error();
