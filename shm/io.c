@@ -27,6 +27,9 @@ static int open_uring(struct io_loop *loop, enum io_role role)
         status = io_uring_queue_init(entries, &loop->ring, IORING_SETUP_COOP_TASKRUN);
     if (status == -EINVAL) /* Linux 5.18, which this flag also tells from older ones */
         status = io_uring_queue_init(entries, &loop->ring, IORING_SETUP_SUBMIT_ALL);
+    /* A seccomp profile can allow a ring to be made, and deny its use. */
+    if (status == 0 && (status = io_uring_get_events(&loop->ring)) < 0)
+        io_uring_queue_exit(&loop->ring);
     return status;
 }
 
