@@ -49,16 +49,22 @@ static bool parse_shape(const json_t *dims, ringside_shape *shape)
     return true;
 }
 
+/* Negative if it is not there. */
+static json_int_t offset_in(const json_t *span, size_t index)
+{
+    const json_t *offset = json_array_get(span, index);
+    return json_is_integer(offset) ? json_integer_value(offset) : -1;
+}
+
 static int read_tensor(const char *name, json_t *entry, struct bytes data, struct tensor_list *list,
                        struct error *error)
 {
-    const char *type_name;
-    json_t *dims;
-    json_int_t begin;
-    json_int_t end;
-    if (json_unpack(entry, "{ss so s[II!]}", "dtype", &type_name, "shape", &dims, "data_offsets",
-                    &begin, &end) < 0 ||
-        begin < 0 || end < begin)
+    const char *type_name = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *dims = json_object_get(entry, "shape");
+    const json_t *span = json_object_get(entry, "data_offsets");
+    json_int_t begin = offset_in(span, 0);
+    json_int_t end = offset_in(span, 1);
+    if (!type_name || !dims || json_array_size(span) != 2 || begin < 0 || end < begin)
         return fail(error, -EINVAL, "its entry needs a valid dtype, shape and data_offsets");
     ringside_type type;
     if (parse_type(type_name, &type, error) < 0)
@@ -130,13 +136,14 @@ static int parse_header(struct bytes contents, json_t **header, struct bytes *da
     if (status < 0)
         return status;
     const uint8_t *text = contents.data + sizeof length;
-    json_error_t cause = {0};
-    *header = json_loadb((const char *)text, length, JSON_REJECT_DUPLICATES, &cause);
+    struct error cause;
+    if (json_parse(text, length, JSON_REJECT_DUPLICATES, header, &cause) == -ENOMEM)
+        return fail_memory(error);
     *data = (struct bytes){text + length, contents.size - sizeof length - length};
     if (json_is_object(*header))
         return 0;
     return fail(error, -EINVAL, "its safetensors header is damaged (%s); save the file again",
-                *header ? "not a JSON object" : cause.text);
+                *header ? "not a JSON object" : cause.message);
 }
 
 static int read_tensors(json_t *header, struct bytes data, struct tensor_list *list,
@@ -178,15 +185,18 @@ static int describe_tensor(json_t *header, const ringside_tensor *tensor, size_t
                   json_shape(&tensor->shape), "data_offsets", begin, (json_int_t)*offset);
     if (!entry)
         return fail_memory(error);
-    if (json_object_set_new(header, tensor->name, entry) < 0)
-        return fail(error, -EINVAL, "cannot write the name \"%s\": safetensors needs UTF-8",
-                    tensor->name);
-    return 0;
+    errno = 0;
+    if (json_object_set_new(header, tensor->name, entry) == 0)
+        return 0;
+    return errno == ENOMEM
+               ? fail_memory(error)
+               : fail(error, -EINVAL, "cannot write the name \"%s\": safetensors needs UTF-8",
+                      tensor->name);
 }
 
 static int write_header(int fd, const json_t *header, struct error *error)
 {
-    char *text = json_dumps(header, JSON_COMPACT);
+    char *text = json_print(header, JSON_COMPACT);
     if (!text)
         return fail_memory(error);
     size_t length = strlen(text);

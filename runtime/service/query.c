@@ -1,5 +1,7 @@
 #include "service/query.h"
 
+#include "base/json.h"
+
 #include <stdlib.h>
 
 int query_accept(struct task *task)
@@ -25,7 +27,7 @@ void query_clean_up(struct task *task, int status)
 
 int query_reply(struct task *task, json_t *report)
 {
-    char *text = report ? json_dumps(report, JSON_COMPACT) : NULL;
+    char *text = report ? json_print(report, JSON_COMPACT) : NULL;
     json_decref(report);
     if (!text)
         return fail_memory(task_error(task));
