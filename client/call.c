@@ -91,8 +91,10 @@ static int exchange(ringside_client *client, struct message *request, struct mes
     return status;
 }
 
-static int explain(int status)
+static int explain(int status, const struct message *reply)
 {
+    if (status == -ENOMEM && reply->header.id)
+        return failure_literal(status, "out of memory for the reply; the call may have succeeded");
     if (status == -EPIPE || status == -ECHILD)
         return failure_lost(status);
     if (status == -ETIMEDOUT)
@@ -114,7 +116,7 @@ int client_call_by(ringside_client *client, enum call call, struct message *requ
     int status = client ? exchange(client, request, reply, files, deadline) : -EINVAL;
     message_free(request);
     if (status < 0)
-        return client ? explain(status) : failure_null("client");
+        return client ? explain(status, reply) : failure_null("client");
     status = reply->header.status;
     if (status >= 0)
         return 0;

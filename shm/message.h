@@ -56,6 +56,9 @@ int message_take_fd(struct message *message, size_t index);
 int message_send(int socket, const struct message *message);
 int message_receive(int socket, size_t most_bytes, struct message *message);
 
-/* The same, waiting; -ETIMEDOUT after the deadline. */
+/* Sends a failure as the reply to `call`. It needs no memory, so it can report the lack of that. */
+int message_refuse(int socket, const struct message_header *call, int status, const char *text);
+
+/* Sending and receiving that wait; -ETIMEDOUT after the deadline. */
 int message_send_by(int socket, const struct message *message, int64_t deadline);
 int message_receive_by(int socket, size_t most_bytes, struct message *message, int64_t deadline);

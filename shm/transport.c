@@ -66,6 +66,13 @@ int message_send(int socket, const struct message *message)
     return status;
 }
 
+int message_refuse(int socket, const struct message_header *call, int status, const char *text)
+{
+    struct message refusal = {{call->call, status, call->id, strlen(text) + 1},
+                              .body = (uint8_t *)text};
+    return message_send(socket, &refusal);
+}
+
 static void adopt_fds(struct msghdr *packet, struct message *message)
 {
     struct cmsghdr *rights = CMSG_FIRSTHDR(packet);

@@ -1,23 +1,53 @@
 #include "base/pool.h"
 
 #include "base/fpmode.h"
+#include "base/thread.h"
 
 #define STACK_BYTES ((size_t)4 << 20)
 
-/* With the lock. NULL tells the thread to exit. */
-static struct job *next_job(struct pool *pool, bool is_fixed)
+static size_t larger(size_t a, size_t b)
 {
-    while (STAILQ_EMPTY(&pool->queue)) {
-        if (!is_fixed || pool->stopping)
-            return NULL;
+    return a > b ? a : b;
+}
+
+/* With the lock, like the next two. */
+static size_t threads_wanted(const struct pool *pool)
+{
+    size_t wanted = 0;
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        size_t jobs = larger(pool->lanes[lane].unfinished, lane == LANE_BRIEF);
+        wanted += jobs < POOL_LANE_WIDTH ? jobs : POOL_LANE_WIDTH;
+    }
+    return larger(wanted, POOL_FIXED_THREADS);
+}
+
+static struct job *take_job(struct pool *pool)
+{
+    size_t slow = pool->lanes[LANE_RUNS].running + pool->lanes[LANE_FILES].running;
+    size_t open_lanes = slow + 1 < pool->thread_count || pool->stopping ? LANE_COUNT : 1;
+    for (struct pool_lane *lane = pool->lanes; lane < pool->lanes + open_lanes; lane++) {
+        struct job *job = STAILQ_FIRST(&lane->queue);
+        if (job && lane->running < POOL_LANE_WIDTH) {
+            STAILQ_REMOVE_HEAD(&lane->queue, link);
+            lane->running++;
+            return job;
+        }
+    }
+    return NULL;
+}
+
+/* NULL tells the thread to exit. */
+static struct job *next_job(struct pool *pool)
+{
+    struct job *job;
+    while (!(job = take_job(pool)) && !pool->stopping &&
+           pool->thread_count <= threads_wanted(pool)) {
         pool->idle_threads++;
         pthread_mutex_unlock(&pool->lock);
         while (sem_wait(&pool->wakes) < 0)
             continue;
         pthread_mutex_lock(&pool->lock);
     }
-    struct job *job = STAILQ_FIRST(&pool->queue);
-    STAILQ_REMOVE_HEAD(&pool->queue, link);
     return job;
 }
 
@@ -31,7 +61,7 @@ static void *work(void *argument)
     fp_mode_flush_denormals();
 
     pthread_mutex_lock(&pool->lock);
-    for (struct job *job; (job = next_job(pool, self - pool->threads < POOL_FIXED_THREADS));) {
+    for (struct job *job; (job = next_job(pool));) {
         cpu_set_t cpus = pool->cpus;
         pthread_mutex_unlock(&pool->lock);
         sched_setaffinity(0, sizeof cpus, &cpus);
@@ -39,29 +69,31 @@ static void *work(void *argument)
         if (job->status < 0)
             atomic_fetch_add(&pool->failed_jobs, 1);
         pthread_mutex_lock(&pool->lock);
+        pool->lanes[job->lane].running--;
+        pool->lanes[job->lane].unfinished--;
         mailbox_post(pool->completions, &job->completion, &pool->courier);
     }
     self->state = THREAD_EXITED;
+    pool->thread_count--;
     pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
 /* With the lock. */
-static int add_thread(struct pool *pool)
+static int add_threads(struct pool *pool)
 {
-    struct pool_thread *slot = pool->threads;
-    while (slot->state != THREAD_NONE)
-        if (++slot == pool->threads + POOL_MOST_THREADS)
-            return -EAGAIN;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    slot->pool = pool;
-    int status = -pthread_create(&slot->thread, &attributes, work, slot);
-    pthread_attr_destroy(&attributes);
-    if (status == 0)
+    for (struct pool_thread *slot = pool->threads; pool->thread_count < threads_wanted(pool);
+         slot++) {
+        if (slot->state != THREAD_NONE)
+            continue;
+        slot->pool = pool;
+        int status = thread_start(&slot->thread, STACK_BYTES, work, slot);
+        if (status < 0)
+            return status;
         slot->state = THREAD_RUNNING;
-    return status;
+        pool->thread_count++;
+    }
+    return 0;
 }
 
 /* With the lock, which an exited thread no longer needs. */
@@ -79,13 +111,12 @@ int pool_start(struct pool *pool, struct mailbox *completions, const cpu_set_t *
                struct error *error)
 {
     *pool = (struct pool){completions, .lock = PTHREAD_MUTEX_INITIALIZER, .cpus = *cpus};
-    STAILQ_INIT(&pool->queue);
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+        STAILQ_INIT(&pool->lanes[lane].queue);
     sem_init(&pool->wakes, 0, 0);
     io_open(&pool->courier, IO_VISITOR);
-    int status = 0;
     pthread_mutex_lock(&pool->lock);
-    for (int i = 0; i < POOL_FIXED_THREADS && status == 0; i++)
-        status = add_thread(pool);
+    int status = add_threads(pool);
     pthread_mutex_unlock(&pool->lock);
     if (status == 0)
         return 0;
@@ -103,13 +134,13 @@ void pool_set_cpus(struct pool *pool, const cpu_set_t *cpus)
 void pool_submit(struct pool *pool, struct job *job)
 {
     pthread_mutex_lock(&pool->lock);
-    STAILQ_INSERT_TAIL(&pool->queue, job, link);
+    STAILQ_INSERT_TAIL(&pool->lanes[job->lane].queue, job, link);
+    pool->lanes[job->lane].unfinished++;
     join_exited(pool);
+    add_threads(pool); /* without one, the job waits its turn */
     if (pool->idle_threads > 0) {
         pool->idle_threads--;
         sem_post(&pool->wakes);
-    } else {
-        add_thread(pool); /* without one, the job waits its turn */
     }
     pthread_mutex_unlock(&pool->lock);
 }

@@ -5,12 +5,25 @@
 #include "container/weights.h"
 #include "formats/tensor_files.h"
 #include "service/streams.h"
+#include "shm/paths.h"
 
 #include <ringside/admin.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static int open_recording_in(void *folder, const char *name)
+{
+    return open_in_folder(folder, name);
+}
+
+void change_use_recordings(struct change *change, char *folder)
+{
+    change->open_recording = folder ? open_recording_in : NULL;
+    change->recording_context = folder;
+    change->recording_name = folder;
+}
 
 int change_init(struct change *change, struct service *service, struct model *model,
                 const struct model_options *options, const struct model_options *restated,
@@ -29,6 +42,18 @@ int change_init(struct change *change, struct service *service, struct model *mo
     change->seat = named || !model->container ? stream_seat(stream) : model->container->seats[0];
     change->home.node = change->seat.node;
     return 0;
+}
+
+int change_begin(struct change *change, struct service *service, struct model *model,
+                 const struct model_options *given, struct error *error)
+{
+    /* A replacement stays on its device, whether or not it says so. */
+    const struct model_options *placing =
+        model->container ? &model->container->lineup.active->model->options : given;
+    int status = change_init(change, service, model, placing, given, error);
+    if (status == 0 && model->status == MODEL_ABSENT)
+        model->status = MODEL_LOADING;
+    return status;
 }
 
 struct lineup change_lineup(const struct change *change)
@@ -128,8 +153,7 @@ static bool resets_state(const struct change *change, const struct generation *g
     return on_swap && strcmp(on_swap, "reset") == 0;
 }
 
-static int prepare(struct change *change, struct generation *generation,
-                   struct publication **publication, struct error *error)
+static int prepare(struct change *change, struct generation *generation, struct error *error)
 {
     bool resets = resets_state(change, generation);
     int status = change_check(change, generation, error);
@@ -138,9 +162,9 @@ static int prepare(struct change *change, struct generation *generation,
                                   &change->container, error);
     else if (status == 0 && signature_has_state(&change->container->signature))
         change->state_flags = resets ? RINGSIDE_RESET_STATE : RINGSIDE_KEEP_STATE;
-    return status < 0
-               ? status
-               : container_prepare(change->container, generation, resets, publication, error);
+    return status < 0 ? status
+                      : container_prepare(change->container, generation, resets,
+                                          &change->publication, error);
 }
 
 static uint64_t highest_number(const struct lineup *lineup, uint64_t highest)
@@ -150,24 +174,44 @@ static uint64_t highest_number(const struct lineup *lineup, uint64_t highest)
     return lineup->staged && lineup->staged->number > highest ? lineup->staged->number : highest;
 }
 
-int change_commit(struct change *change, const struct lineup *next, struct error *error)
+int change_prepare(struct change *change, const struct lineup *next, struct error *error)
 {
     struct model *model = change->model;
-    struct publication *publication = NULL;
     int status = 0;
     if (next->active && next->active != change_lineup(change).active)
-        status = prepare(change, next->active, &publication, error);
-    uint64_t last_number = highest_number(next, model->last_number);
-    if (status == 0)
-        status = saved_model_commit(&model->saved, next, last_number, error);
-    if (status < 0) {
-        publication_discard(publication);
-        return status;
-    }
-    model->last_number = last_number;
+        status = prepare(change, next->active, error);
+    return status < 0 ? status
+                      : saved_model_draft(&model->saved, next,
+                                          highest_number(next, model->last_number), error);
+}
+
+void change_publish(struct change *change, const struct lineup *next)
+{
+    struct model *model = change->model;
+    model->last_number = highest_number(next, model->last_number);
+    saved_model_settle(&model->saved, next);
     if (change->container)
-        container_commit(change->container, next, publication);
-    return 0;
+        container_commit(change->container, next, change->publication);
+    change->publication = NULL;
+}
+
+void change_abandon(struct change *change)
+{
+    publication_discard(change->publication);
+    change->publication = NULL;
+    saved_model_abandon(&change->model->saved);
+}
+
+int change_commit(struct change *change, const struct lineup *next, struct error *error)
+{
+    int status = change_prepare(change, next, error);
+    if (status == 0)
+        status = saved_model_install(&change->model->saved, error);
+    if (status == 0)
+        change_publish(change, next);
+    else
+        change_abandon(change);
+    return status;
 }
 
 void change_conclude(struct change *change, struct service *service, int status)

@@ -21,12 +21,21 @@ struct change {
     struct container *container;
     uint64_t number;
     uint64_t state_flags;
+
+    struct publication *publication; /* prepared, and not yet published */
 };
+
+/* Checks against the recordings in a folder on the runtime's own file system, unless it is NULL. */
+void change_use_recordings(struct change *change, char *folder);
 
 /* For the control thread. `options` place the model; a stream among the `restated` must exist. */
 int change_init(struct change *change, struct service *service, struct model *model,
                 const struct model_options *options, const struct model_options *restated,
                 struct error *error);
+
+/* The same for a change with these `given` options, once the runtime has started. */
+int change_begin(struct change *change, struct service *service, struct model *model,
+                 const struct model_options *given, struct error *error);
 
 /* What the model has now; all NULL if it is not ready. The references stay the container's. */
 struct lineup change_lineup(const struct change *change);
@@ -38,8 +47,15 @@ int change_admit(struct change *change, struct generation *generation, const cha
 /* Folds a generation and runs the check, if there is one. */
 int change_check(struct change *change, struct generation *generation, struct error *error);
 
-/* Makes `next` the model's lineup, preparing its active generation if that is another. */
+/* Makes `next` the model's lineup, preparing its active generation if that is another, or else
+ * abandons the change. */
 int change_commit(struct change *change, const struct lineup *next, struct error *error);
+
+/* The steps of that, for changes that must happen together; saved_model_install() comes between
+ * them. Whichever fails, change_abandon() takes everything back. */
+int change_prepare(struct change *change, const struct lineup *next, struct error *error);
+void change_publish(struct change *change, const struct lineup *next);
+void change_abandon(struct change *change);
 
 /* After the task, on the control thread: the model takes the container, or loses it. */
 void change_conclude(struct change *change, struct service *service, int status);

@@ -193,14 +193,8 @@ static int begin_change(struct task *task)
         status =
             fail(error, -EEXIST, "the name \"%s\" is taken; to replace that model, load %s=FILE",
                  model->name, model->name);
-    /* A replacement stays on its device, whether or not it says so. */
-    const struct model_options *placing =
-        model->container ? &model->container->lineup.active->model->options : &call->options;
-    if (status == 0)
-        status = change_init(&call->change, task->service, model, placing, &call->options, error);
-    if (status == 0 && model->status == MODEL_ABSENT)
-        model->status = MODEL_LOADING;
-    return status;
+    return status < 0 ? status
+                      : change_begin(&call->change, task->service, model, &call->options, error);
 }
 
 static int run_change(struct task *task)
@@ -220,9 +214,9 @@ static int run_change(struct task *task)
         status = call->operation->arrange(call, &lineup, fresh);
     if (status == 0)
         status = change_commit(change, &lineup, error);
+    else
+        change_abandon(change);
     generation_release(fresh);
-    if (status < 0)
-        saved_model_abandon(&change->model->saved);
     reclaimer_sweep(change->reclaimer);
     return status;
 }
@@ -266,6 +260,7 @@ static void clean_up_change(struct task *task, int status)
 const struct task_type change_task = {
     .size = sizeof(struct change_call),
     .needs_admin = true,
+    .touches_files = true,
     .accept = accept_change,
     .begin = begin_change,
     .run = run_change,

@@ -110,15 +110,6 @@ void client_drop(struct client *client)
     free_if_done(client);
 }
 
-static int send_refusal(int socket, const struct message_header *call, int status, const char *text)
-{
-    struct message refusal = {.header = {call->call, status, .id = call->id}};
-    message_put_text(&refusal, text);
-    status = message_send(socket, &refusal);
-    message_free(&refusal);
-    return status;
-}
-
 /* A descriptor that waits unread counts against the runtime's own limit. */
 static bool lets_replies_pile_up(int socket)
 {
@@ -137,7 +128,7 @@ void client_send(struct client *client, const struct message *reply)
     if (status < 0 && status != -EPIPE && status != -EAGAIN) {
         struct error why;
         error_set_system(&why, status, "the runtime cannot send its reply");
-        status = send_refusal(socket, &reply->header, -ENOSPC, why.message);
+        status = message_refuse(socket, &reply->header, -ENOSPC, why.message);
     }
     if (status < 0 && status != -EPIPE)
         log_warning("dropping process %d: it does not take its replies", client->peer.pid);
@@ -148,7 +139,7 @@ void client_send(struct client *client, const struct message *reply)
 void client_refuse(struct client *client, const struct message_header *call, int status,
                    const char *text)
 {
-    if (send_refusal(client->watch.fd, call, status, text) < 0)
+    if (message_refuse(client->watch.fd, call, status, text) < 0)
         client_drop(client);
 }
 

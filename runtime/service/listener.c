@@ -122,10 +122,7 @@ void listener_close(struct listener *listener)
 
 void connection_refuse(int socket, int status, const char *text)
 {
-    struct message refusal = {.header = {.call = CALL_HELLO, .status = status}};
-    message_put_text(&refusal, text);
-    message_send(socket, &refusal);
-    message_free(&refusal);
+    message_refuse(socket, &(struct message_header){.call = CALL_HELLO}, status, text);
     close(socket);
 }
 

@@ -28,7 +28,7 @@ static int read_input(struct task *task, struct tensor_list *inputs)
         return status;
     struct named_tensor *input = tensor_list_add(inputs, info.name, info.type, &info.shape, error);
     if (!input)
-        return -EINVAL;
+        return shape_bytes(&info.shape, info.type, &info.bytes) ? -ENOMEM : -EINVAL;
     if (bytes != input->info.bytes)
         return fail(error, -EINVAL, "input \"%s\" has %zu bytes, not %zu", info.name, bytes,
                     input->info.bytes);

@@ -79,7 +79,7 @@ static void remove_model(struct service *service, struct model *model)
 
 void registry_forget_unused(struct service *service, struct model *model)
 {
-    if (model->status == MODEL_ABSENT && model->last_number == 0)
+    if (model->status == MODEL_ABSENT && model->last_number == 0 && TAILQ_EMPTY(&model->tasks))
         remove_model(service, model);
 }
 

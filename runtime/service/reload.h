@@ -1,7 +1,7 @@
 /* SIGHUP: reads the settings again, and applies what has changed.
  *
- * Everything new is first tried without touching what is served. It is then applied by a client of
- * the runtime's own socket, so it takes the same turns and checks as an admin's change. */
+ * It happens whole or not at all. It waits for the turn of every model that it changes, does all
+ * that can fail while nothing shows, and publishes last. */
 #pragma once
 
 #include "service/service.h"
@@ -15,7 +15,7 @@ struct reloader {
     bool is_wanted;
     bool is_running;
 
-    /* {model: {"digest": ..., "options": ...}} as last applied; the running task's, if any. */
+    /* {model: {"digest": ..., "options": ...}} as last applied. */
     json_t *applied;
 };
 

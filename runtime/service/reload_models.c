@@ -1,192 +1,208 @@
 #include "service/reload_parts.h"
 
-#include "base/checked.h"
 #include "base/log.h"
 #include "base/pages.h"
-#include "service/change.h"
 #include "service/model_report.h"
-#include "shm/paths.h"
+#include "service/neighbours.h"
 
-#include <stdio.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum verdict {
-    UNCHANGED,
-    TO_LOAD,
-    /* Only its options have changed, but loading would undo what an admin has done since. */
-    OVERTAKEN,
-};
-
-json_t *reload_record(const char *digest, const struct model_options *options)
+static json_t *make_record(const struct digest *digest, const struct model_options *options)
 {
-    return json_pack("{ss so}", "digest", digest, "options", report_options(options));
+    json_t *record = report_set(json_object(), "digest", json_string(digest->hex));
+    return report_set(record, "options", report_options(options));
 }
 
-static bool agree_on(const json_t *a, const json_t *b, const char *member)
+json_t *reload_record_start(struct service *service)
 {
-    return json_equal(json_object_get(a, member), json_object_get(b, member));
+    json_t *applied = json_object();
+    for (size_t i = 0; i < service->settings->model_count; i++) {
+        const struct model_settings *named = &service->settings->models[i];
+        const struct model *model = registry_find(service, named->name);
+        struct digest digest = model ? model->file_digest : (struct digest){0};
+        applied = report_set(applied, named->name, make_record(&digest, &named->options));
+    }
+    return applied;
 }
 
-static enum verdict judge(const struct reload *reload, const char *name)
+static json_t *applied_record(const struct reload *reload, const char *name)
 {
-    const json_t *wanted = json_object_get(reload->wanted, name);
-    const json_t *applied = json_object_get(reload->applied, name);
-    if (!agree_on(wanted, applied, "digest"))
-        return TO_LOAD;
-    if (agree_on(wanted, applied, "options"))
-        return UNCHANGED;
-    return agree_on(wanted, reload_find_served(reload, "models", name), "digest") ? TO_LOAD
-                                                                                  : OVERTAKEN;
-}
-
-static int check_signature(const json_t *served, const struct generation *generation,
-                           struct error *error)
-{
-    static const char *const parts[] = {"inputs", "outputs", "states", "windows"};
-    if (!json_object_get(served, "inputs"))
-        return 0;
-    json_t *report = report_program(generation);
-    int status = report ? 0 : fail_memory(error);
-    for (size_t i = 0; i < COUNT_OF(parts) && status == 0; i++)
-        if (!agree_on(report, served, parts[i]))
-            status = fail(error, -EINVAL,
-                          "its %s would differ from those that are served; unload the model "
-                          "first, or give the new one another name",
-                          parts[i]);
-    json_decref(report);
-    return status;
-}
-
-static int open_recorded(void *folder, const char *name)
-{
-    return open_in_folder(folder, name);
-}
-
-static int try_generation(const struct reload *reload, const struct model_settings *model,
-                          struct generation *generation, struct error *error)
-{
-    const char *stream = model_option(&model->options, "stream", 0);
-    uint32_t index;
-    if (stream && !settings_find_stream(&reload->fresh, stream) &&
-        ringside_find_stream(reload->client, stream, &index) < 0)
-        return fail(error, -ENOENT, "%s", ringside_last_error());
-    int status =
-        check_signature(reload_find_served(reload, "models", model->name), generation, error);
-    struct change check = {.open_recording = model->check_dir ? open_recorded : NULL,
-                           .recording_context = model->check_dir,
-                           .recording_name = model->check_dir};
-    return status < 0 ? status : change_check(&check, generation, error);
+    return json_object_get(reload->service->reloader.applied, name);
 }
 
 /* Even an unchanged model is compiled: only that tells which external files its digest covers. */
-static int try_model(struct reload *reload, const struct model_settings *model, struct error *error)
+static int read_model(struct reload *reload, const struct model_settings *named,
+                      struct error *error)
 {
-    struct model_files files;
+    struct reload_item item = {named->name, .named = named};
     struct generation *generation = NULL;
-    int status = model_files_read(model->path, &model->options, &files, error);
+    int status = model_files_read(named->path, &named->options, &item.files, error);
     if (status < 0)
         return status;
-    status = model_files_load(&files, &model->options, &(struct blob_home){SEGMENT_MEMFD, ANY_NODE},
-                              &generation, error);
-    struct digest digest = model_files_digest(&files);
-    model_files_free(&files);
-    if (status == 0 && json_object_set_new(reload->wanted, model->name,
-                                           reload_record(digest.hex, &model->options)) < 0)
-        status = fail_memory(error);
-    if (status == 0 && judge(reload, model->name) == TO_LOAD)
-        status = try_generation(reload, model, generation, error);
+    status = model_files_load(&item.files, &named->options,
+                              &(struct blob_home){SEGMENT_MEMFD, ANY_NODE}, &generation, error);
     generation_release(generation);
-    return status < 0 ? fail_within(error, status, "%s", model->path) : 0;
+    struct digest digest = model_files_digest(&item.files);
+    if (status == 0 &&
+        json_object_set_new(reload->wanted, item.name, make_record(&digest, &named->options)) < 0)
+        status = fail_memory(error);
+    if (status == 0 &&
+        !json_equal(json_object_get(reload->wanted, item.name), applied_record(reload, item.name)))
+        reload->items[reload->item_count++] = item;
+    else
+        model_files_free(&item.files);
+    return status < 0 ? fail_within(error, status, "%s", named->path) : 0;
 }
 
-int reload_try_models(struct reload *reload, struct error *error)
+int reload_read_models(struct reload *reload, struct error *error)
 {
+    json_t *applied = reload->service->reloader.applied;
+    size_t most_items = reload->fresh.model_count + json_object_size(applied);
     reload->wanted = json_object();
+    reload->items = calloc(most_items + 1, sizeof *reload->items);
+    if (!reload->wanted || !reload->items)
+        return fail_memory(error);
     for (size_t i = 0; i < reload->fresh.model_count; i++) {
-        int status = try_model(reload, &reload->fresh.models[i], error);
+        int status = read_model(reload, &reload->fresh.models[i], error);
         if (status < 0)
             return fail_within(error, status, "model %s", reload->fresh.models[i].name);
     }
-    return 0;
-}
-
-static void free_pairs(char **pairs)
-{
-    for (size_t i = 0; pairs && pairs[i]; i++)
-        free(pairs[i]);
-    free(pairs);
-}
-
-/* "key=value" for every key, so that one which the section has lost returns to its default. */
-static char **restate_all(const struct model_options *options)
-{
-    size_t key_count = 0;
-    while (model_option_specs[key_count].key)
-        key_count++;
-    char **pairs = calloc(key_count + options->count + 1, sizeof *pairs);
-    for (size_t i = 0; pairs && i < key_count + options->count; i++) {
-        struct model_option option = i < key_count
-                                         ? (struct model_option){model_option_specs[i].key, ""}
-                                         : options->items[i - key_count];
-        if (asprintf(&pairs[i], "%s=%s", option.key, option.value) < 0) {
-            pairs[i] = NULL;
-            free_pairs(pairs);
-            return NULL;
-        }
-    }
-    return pairs;
-}
-
-static int load_model(struct reload *reload, const struct model_settings *model,
-                      struct error *error)
-{
-    char **pairs = restate_all(&model->options);
-    if (!pairs)
-        return fail_memory(error);
-    ringside_source source = {.size = sizeof source, .path = model->path};
-    ringside_change_options options = {.size = sizeof options,
-                                       .flags = RINGSIDE_REPLACE,
-                                       .check_dir = model->check_dir,
-                                       .model_options = (const char *const *)pairs};
-    int status = ringside_load(reload->client, model->name, &source, &options, NULL);
-    free_pairs(pairs);
-    if (status < 0)
-        return fail(error, status, "model %s: %s", model->name, ringside_last_error());
-    json_t *record = json_object_get(reload->wanted, model->name);
-    return json_object_set(reload->applied, model->name, record) < 0 ? fail_memory(error) : 0;
-}
-
-static int unload_removed(struct reload *reload, struct error *error)
-{
     const char *name;
     const json_t *record;
-    void *next;
-    json_object_foreach_safe(reload->applied, next, name, record)
-    {
-        if (json_object_get(reload->wanted, name))
-            continue;
-        int status =
-            reload_find_served(reload, "models", name) ? ringside_unload(reload->client, name) : 0;
+    json_object_foreach (applied, name, record)
+        if (!json_object_get(reload->wanted, name))
+            reload->items[reload->item_count++] = (struct reload_item){.name = name};
+    return 0;
+}
+
+/* Only its options have changed, and loading would undo what an admin has done since. */
+static bool is_overtaken(const struct reload *reload, const struct model *model)
+{
+    const json_t *digest = json_object_get(json_object_get(reload->wanted, model->name), "digest");
+    if (!json_equal(digest, json_object_get(applied_record(reload, model->name), "digest")))
+        return false;
+    return !model->container ||
+           strcmp(model->container->lineup.active->digest.hex, json_string_value(digest)) != 0;
+}
+
+static int begin_item(struct reload *reload, struct reload_item *item, struct error *error)
+{
+    static const struct model_options no_options;
+    struct model *model = item->turn->model;
+    if (!item->named && model->status == MODEL_ABSENT)
+        return 0;
+    if (item->named && is_overtaken(reload, model)) {
+        log_warning("model %s keeps its old options: it was updated or unloaded since its file was "
+                    "read, and loading would undo that; use `ringside load`, or restart",
+                    item->name);
+        json_t *old = applied_record(reload, item->name);
+        return json_object_set(reload->wanted, item->name, old) < 0 ? fail_memory(error) : 0;
+    }
+    change_use_recordings(&item->change, item->named ? item->named->check_dir : NULL);
+    return change_begin(&item->change, reload->service, model,
+                        item->named ? &item->named->options : &no_options, error);
+}
+
+int reload_begin_models(struct reload *reload, struct error *error)
+{
+    for (size_t i = 0; i < reload->item_count; i++) {
+        int status = begin_item(reload, &reload->items[i], error);
         if (status < 0)
-            return fail(error, status, "model %s: %s", name, ringside_last_error());
-        json_object_del(reload->applied, name);
+            return fail_within(error, status, "model %s", reload->items[i].name);
     }
     return 0;
 }
 
-int reload_apply_models(struct reload *reload, struct error *error)
+/* With exactly the section's options, so that a key which it has lost returns to its default. */
+static int load_item(struct reload_item *item, struct error *error)
 {
-    int status = 0;
-    for (size_t i = 0; i < reload->fresh.model_count && status == 0; i++) {
-        const struct model_settings *model = &reload->fresh.models[i];
-        enum verdict verdict = judge(reload, model->name);
-        if (verdict == TO_LOAD)
-            status = load_model(reload, model, error);
-        if (verdict == OVERTAKEN)
-            log_warning("model %s keeps its old options: it was updated or unloaded since its file "
-                        "was read, and loading would undo that; use `ringside load`, or restart",
-                        model->name);
+    struct change *change = &item->change;
+    struct lineup now = change_lineup(change);
+    char absolute[PATH_MAX];
+    const char *source = realpath(item->named->path, absolute) ? absolute : item->named->path;
+    item->next = (struct lineup){.staged = now.staged, .previous = now.active};
+    int status = model_files_load(&item->files, &item->named->options, &change->home,
+                                  &item->next.active, error);
+    if (status < 0)
+        return status;
+    item->next.active->digest = model_files_digest(&item->files);
+    status = change_admit(change, item->next.active, source, error);
+    return status < 0 ? status
+                      : saved_model_add_files(&change->model->saved, item->next.active,
+                                              &item->files, source, error);
+}
+
+static int prepare_item(struct reload_item *item, struct error *error)
+{
+    int status = item->named ? load_item(item, error) : 0;
+    model_files_free(&item->files);
+    return status < 0 ? status : change_prepare(&item->change, &item->next, error);
+}
+
+static int install_item(struct reload_item *item, struct error *error)
+{
+    return saved_model_install(&item->change.model->saved, error);
+}
+
+static int for_each_change(struct reload *reload, int (*step)(struct reload_item *, struct error *),
+                           struct error *error)
+{
+    for (size_t i = 0; i < reload->item_count; i++) {
+        struct reload_item *item = &reload->items[i];
+        int status = item->change.model ? step(item, error) : 0;
+        if (status < 0)
+            return fail_within(error, status, "model %s", item->name);
     }
-    return status < 0 ? status : unload_removed(reload, error);
+    return 0;
+}
+
+int reload_prepare_models(struct reload *reload, struct error *error)
+{
+    int status = for_each_change(reload, prepare_item, error);
+    if (status == 0)
+        status = for_each_change(reload, install_item, error);
+    for (size_t i = 0; i < reload->item_count && status < 0; i++) {
+        struct reload_item *item = &reload->items[i];
+        if (item->change.model)
+            change_abandon(&item->change);
+        generation_release(item->next.active);
+    }
+    return status;
+}
+
+void reload_publish_models(struct reload *reload)
+{
+    for (size_t i = 0; i < reload->item_count; i++) {
+        struct reload_item *item = &reload->items[i];
+        if (item->change.model)
+            change_publish(&item->change, &item->next);
+        generation_release(item->next.active);
+    }
+}
+
+static void note_change(struct service *service, struct model *model)
+{
+    model->origin = NULL;
+    if (!model->container) {
+        log_info("model %s: unloaded", model->name);
+        return;
+    }
+    const struct generation *active = model->container->lineup.active;
+    log_info("model %s: loaded generation %" PRIu64 " from %s", model->name, active->number,
+             active->source);
+    neighbours_log(service, model);
+}
+
+void reload_conclude_models(struct reload *reload, int status)
+{
+    for (size_t i = 0; i < reload->item_count; i++) {
+        model_files_free(&reload->items[i].files);
+        change_conclude(&reload->items[i].change, reload->service, status);
+    }
+    for (size_t i = 0; i < reload->item_count && status == 0; i++)
+        if (reload->items[i].change.model)
+            note_change(reload->service, reload->items[i].change.model);
 }

@@ -7,36 +7,40 @@
 #include "service/manifest.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+static int read_manifest(int folder, json_t **manifest, struct error *error)
+{
+    struct bytes contents;
+    int status = file_read_path(folder, MANIFEST_NAME, &contents, error);
+    if (status < 0)
+        return status == -ENOENT ? 0 : status;
+    status = json_parse(contents.data, contents.size, 0, manifest, error);
+    bytes_free(&contents);
+    if (status == 0 && !json_is_integer(json_object_get(*manifest, "last_number"))) {
+        json_decref(*manifest);
+        *manifest = NULL;
+        status = fail(error, -EINVAL, "it has no last_number");
+    }
+    return status == -EINVAL ? fail_within(error, status, MANIFEST_NAME " is damaged") : status;
+}
 
 int saved_model_read(struct saved_model *saved, uint64_t *last_number, struct error *error)
 {
     if (!saved->store->path)
         return 0;
-    char path[NAME_MAX + sizeof "/" MANIFEST_NAME];
-    snprintf(path, sizeof path, "%s/" MANIFEST_NAME, saved->name);
-    struct bytes contents;
-    int status = file_read_path(saved->store->models, path, &contents, error);
-    if (status == -ENOENT)
-        return 0;
-    if (status == 0) {
-        json_error_t problem;
-        json_t *manifest = json_loadb((const char *)contents.data, contents.size, 0, &problem);
-        bytes_free(&contents);
-        *last_number = manifest_number(manifest, "last_number");
-        if (json_is_integer(json_object_get(manifest, "last_number"))) {
-            saved->manifest = manifest;
-            return 0;
-        }
-        status = fail(error, -EINVAL, "%s is damaged: %s", path,
-                      manifest ? "it has no last_number" : problem.text);
-        json_decref(manifest);
-    }
-    saved->is_unreadable = true;
-    return status;
+    int folder = openat(saved->store->models, saved->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int status = folder < 0 ? system_error() : read_manifest(folder, &saved->manifest, error);
+    saved->is_in_doubt = status < 0 && status != -ENOENT;
+    if (folder < 0)
+        return status == -ENOENT ? 0 : fail_system(error, status, "cannot open its saved state");
+    uint64_t marked = store_marked_number(folder);
+    uint64_t recorded = manifest_number(saved->manifest, "last_number");
+    *last_number = marked > recorded ? marked : recorded;
+    close(folder);
+    return status < 0 ? fail_within(error, status, "its saved state") : 0;
 }
 
 bool saved_model_has(const struct saved_model *saved, const char *role)
@@ -85,6 +89,8 @@ static int open_saved_external(void *context, const char *name)
     struct saved_files *saved = context;
     const json_t *externals = json_object_get(saved->record, "external");
     json_t *wanted = json_text(name);
+    if (!wanted)
+        return -ENOMEM;
     size_t index = 0;
     while (index < json_array_size(externals) &&
            !json_equal(json_object_get(json_array_get(externals, index), "name"), wanted))
@@ -94,7 +100,7 @@ static int open_saved_external(void *context, const char *name)
     struct bytes contents;
     int status = store_read_verified(saved->folder, file, &contents, &saved->damage);
     if (status < 0)
-        return -EIO;
+        return status;
     bytes_free(&contents);
     int fd = openat(saved->folder, file, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? system_error() : fd;
@@ -175,17 +181,18 @@ int saved_model_restore(const struct saved_model *saved, const char *role,
     return status;
 }
 
-bool saved_model_knows_file(struct saved_model *saved, const char *path,
-                            const struct digest *digest)
+int saved_model_knows_file(struct saved_model *saved, const char *path, const struct digest *digest,
+                           bool *is_known, struct error *error)
 {
+    json_decref(saved->files_read);
+    saved->files_read = json_pack("[o]", manifest_file_entry(path, digest));
+    if (!saved->files_read)
+        return fail_memory(error);
     const json_t *files = json_object_get(saved->manifest, "files_read");
-    json_t *entry = manifest_file_entry(path, digest);
-    size_t index = manifest_find_file(files, entry);
+    size_t index = manifest_find_file(files, json_array_get(saved->files_read, 0));
     /* Under a new path, it can still be the last start's file, moved. */
     const char *known =
         text_of(json_array_get(files, index < json_array_size(files) ? index : 0), "digest");
-    bool is_known = known && strcmp(known, digest->hex) == 0;
-    json_decref(saved->files_read);
-    saved->files_read = json_pack("[o]", entry);
-    return is_known;
+    *is_known = known && strcmp(known, digest->hex) == 0;
+    return 0;
 }

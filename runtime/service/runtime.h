@@ -46,6 +46,7 @@ struct service {
 
     struct stream_entry streams[MOST_STREAMS];
     size_t stream_count;
+    size_t hidden_stream_count; /* beyond those: a reload has started them, and may yet fail */
     TAILQ_HEAD(, model) models;
     LIST_HEAD(, client) clients;
     LIST_HEAD(, user) users;

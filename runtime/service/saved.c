@@ -49,7 +49,7 @@ static int note_file_read(struct saved_model *saved, const char *path, const str
 {
     json_t *before =
         saved->files_read ? saved->files_read : json_object_get(saved->manifest, "files_read");
-    json_t *files = before ? json_copy(before) : json_array();
+    json_t *files = before ? json_deep_copy(before) : json_array();
     json_t *entry = manifest_file_entry(path, digest);
     size_t index = manifest_find_file(files, entry);
     if (index == json_array_size(files) && index == MOST_FILES_REMEMBERED)
@@ -117,7 +117,7 @@ int saved_model_add_weights(struct saved_model *saved, const struct generation *
     close(folder);
     if (status < 0)
         return status;
-    json_t *record = json_copy(find_record(saved, base));
+    json_t *record = json_deep_copy(find_record(saved, base));
     return set_fresh(saved, report_set(record, "weights", json_string(digest.hex)), generation,
                      error);
 }
@@ -127,20 +127,20 @@ static json_t *add_role(json_t *manifest, const char *role, const struct saved_m
 {
     if (!generation)
         return manifest;
-    json_t *record = json_copy(find_record(saved, generation));
+    json_t *record = json_deep_copy(find_record(saved, generation));
     return report_set(manifest, role,
                       report_set(record, "options", report_options(&generation->model->options)));
 }
 
-static int write_manifest(int folder, const json_t *manifest, struct error *error)
+static int draft_manifest(int folder, const json_t *manifest, struct error *error)
 {
-    char *text = json_dumps(manifest, JSON_INDENT(2));
+    char *text = json_print(manifest, JSON_INDENT(2));
     int draft = text ? draft_open(folder, error) : fail_memory(error);
     int status = draft < 0 ? draft : file_write(draft, text, strlen(text), error);
     if (draft >= 0 && status < 0)
         error_prefix(error, "cannot save to the state folder");
     if (status == 0)
-        status = draft_finish(folder, draft, MANIFEST_NAME, error);
+        status = draft_flush(draft, error);
     if (draft >= 0)
         close(draft);
     free(text);
@@ -165,7 +165,7 @@ static bool record_needs(const json_t *record, const char *file)
 static bool is_needed(void *context, const char *file)
 {
     const struct saved_model *saved = context;
-    return saved->is_unreadable || record_needs(saved->staged, file) ||
+    return saved->is_in_doubt || record_needs(saved->staged, file) ||
            record_needs(json_object_get(saved->manifest, "active"), file) ||
            record_needs(json_object_get(saved->manifest, "previous"), file);
 }
@@ -174,55 +174,80 @@ static void end_change(struct saved_model *saved, int folder)
 {
     json_decref(saved->fresh);
     json_decref(saved->files_read);
-    saved->fresh = saved->files_read = NULL;
+    json_decref(saved->next_manifest);
+    saved->fresh = saved->files_read = saved->next_manifest = NULL;
+    saved->may_be_installed = false;
     if (folder >= 0) {
         store_prune(folder, is_needed, saved);
         close(folder);
     }
 }
 
-int saved_model_commit(struct saved_model *saved, const struct lineup *lineup, uint64_t last_number,
-                       struct error *error)
+static bool needs_writing(const struct saved_model *saved)
+{
+    return saved->next_manifest &&
+           (saved->is_in_doubt || !json_equal(saved->next_manifest, saved->manifest));
+}
+
+int saved_model_draft(struct saved_model *saved, const struct lineup *lineup, uint64_t last_number,
+                      struct error *error)
 {
     if (!saved->store->path)
         return 0;
-    int folder = store_open_model(saved->store, saved->name, error);
-    if (folder < 0)
-        return folder;
     json_t *files_read =
         saved->files_read ? saved->files_read : json_object_get(saved->manifest, "files_read");
-    json_t *manifest =
-        json_pack("{so sO*}", "last_number", report_number(last_number), "files_read", files_read);
+    json_t *manifest = report_set(json_object(), "last_number", report_number(last_number));
+    if (files_read)
+        manifest = report_set(manifest, "files_read", json_incref(files_read));
     manifest = add_role(manifest, "active", saved, lineup->active);
     manifest = add_role(manifest, "previous", saved, lineup->previous);
-    int status = manifest ? 0 : fail_memory(error);
-    if (status == 0 && !json_equal(manifest, saved->manifest))
-        status = write_manifest(folder, manifest, error);
-    if (status < 0) {
-        /* If only the last fsync failed, the new manifest has its name, and must lose it again. */
-        if (manifest && saved->manifest)
-            write_manifest(folder, saved->manifest, NULL);
-        else if (!saved->manifest && !saved->is_unreadable)
-            unlinkat(folder, MANIFEST_NAME, 0);
+    int folder = manifest ? store_open_model(saved->store, saved->name, error) : fail_memory(error);
+    if (folder < 0) {
         json_decref(manifest);
-        close(folder);
-        return status;
+        return folder;
     }
+    saved->next_manifest = manifest;
+    saved->folder = folder;
+    return needs_writing(saved) ? draft_manifest(folder, manifest, error) : 0;
+}
+
+int saved_model_install(struct saved_model *saved, struct error *error)
+{
+    saved->may_be_installed = needs_writing(saved);
+    return saved->may_be_installed ? draft_rename(saved->folder, MANIFEST_NAME, error) : 0;
+}
+
+void saved_model_settle(struct saved_model *saved, const struct lineup *lineup)
+{
+    if (!saved->store->path)
+        return;
     json_t *staged = json_incref(find_record(saved, lineup->staged));
     json_decref(saved->staged);
     json_decref(saved->manifest);
     saved->staged = staged;
-    saved->manifest = manifest;
-    saved->is_unreadable = false;
-    end_change(saved, folder);
-    return 0;
+    saved->manifest = json_incref(saved->next_manifest);
+    saved->is_in_doubt = false;
+    store_mark_number(saved->folder, manifest_number(saved->manifest, "last_number"));
+    end_change(saved, saved->folder);
+}
+
+static bool put_old_manifest_back(const struct saved_model *saved)
+{
+    if (saved->manifest)
+        return draft_manifest(saved->folder, saved->manifest, NULL) == 0 &&
+               draft_rename(saved->folder, MANIFEST_NAME, NULL) == 0;
+    return !saved->is_in_doubt &&
+           (unlinkat(saved->folder, MANIFEST_NAME, 0) == 0 || errno == ENOENT);
 }
 
 void saved_model_abandon(struct saved_model *saved)
 {
     if (!saved->store->path)
         return;
-    end_change(saved, store_open_model(saved->store, saved->name, NULL));
+    if (saved->may_be_installed)
+        saved->is_in_doubt = !put_old_manifest_back(saved);
+    end_change(saved, saved->next_manifest ? saved->folder
+                                           : store_open_model(saved->store, saved->name, NULL));
     unlinkat(saved->store->models, saved->name, AT_REMOVEDIR); /* if that left it empty */
 }
 

@@ -12,13 +12,16 @@
 struct saved_model {
     const struct store *store;
     const char *name;
-    json_t *manifest;   /* as on the disk; NULL if there is none */
-    bool is_unreadable; /* there is one, but it is damaged: keep every file */
-    json_t *staged;     /* the staged generation's record, which does not survive a restart */
+    json_t *manifest; /* as on the disk; NULL if there is none */
+    bool is_in_doubt; /* the disk's is damaged, or may be another: keep every file */
+    json_t *staged;   /* the staged generation's record, which does not survive a restart */
 
     /* Of the change under way. */
     json_t *fresh;
     json_t *files_read;
+    json_t *next_manifest;
+    int folder; /* open while there is a next manifest */
+    bool may_be_installed;
 };
 
 /* Copies a new generation's model files. `path` is where they were read, or NULL. */
@@ -29,11 +32,15 @@ int saved_model_add_files(struct saved_model *saved, const struct generation *ge
 int saved_model_add_weights(struct saved_model *saved, const struct generation *generation,
                             const struct generation *base, struct error *error);
 
-/* Durable when it returns. Prunes the files that are no longer needed. */
-int saved_model_commit(struct saved_model *saved, const struct lineup *lineup, uint64_t last_number,
-                       struct error *error);
+/* A commit has three steps, so that several models can commit together. The first writes the next
+ * manifest beside the old one. The second replaces that, durably. The third makes it final, and
+ * prunes the files that are no longer needed. */
+int saved_model_draft(struct saved_model *saved, const struct lineup *lineup, uint64_t last_number,
+                      struct error *error);
+int saved_model_install(struct saved_model *saved, struct error *error);
+void saved_model_settle(struct saved_model *saved, const struct lineup *lineup);
 
-/* Removes what a failed change added. */
+/* Takes back all that a change has done, unless it is settled. */
 void saved_model_abandon(struct saved_model *saved);
 
 void saved_model_free(struct saved_model *saved);
@@ -57,5 +64,5 @@ int saved_model_restore(const struct saved_model *saved, const char *role,
 
 /* Whether a file named at start is as it was when the runtime last read it. Either way, the next
  * commit records it as read. */
-bool saved_model_knows_file(struct saved_model *saved, const char *path,
-                            const struct digest *digest);
+int saved_model_knows_file(struct saved_model *saved, const char *path, const struct digest *digest,
+                           bool *is_known, struct error *error);

@@ -148,7 +148,7 @@ static int read_table(struct message *request, struct bytes memory, struct tenso
         struct named_tensor *tensor =
             tensor_list_add(tensors, info.name, info.type, &info.shape, error);
         if (!tensor)
-            return -EINVAL;
+            return shape_bytes(&info.shape, info.type, &info.bytes) ? -ENOMEM : -EINVAL;
         if (!range_fits(offset, tensor->info.bytes, memory.size))
             return fail(error, -EINVAL, "weight \"%s\" ends past the %zu bytes of its memory",
                         info.name, memory.size);

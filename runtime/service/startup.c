@@ -4,7 +4,6 @@
 #include "container/weights.h"
 #include "service/change.h"
 #include "service/neighbours.h"
-#include "shm/paths.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -23,40 +22,43 @@ struct starting {
 
 static const struct model_options no_options;
 
-static int open_recording(void *folder, const char *name)
+static bool is_the_hosts_fault(int status)
 {
-    return open_in_folder(folder, name);
+    return status == -ENOMEM || status == -EMFILE || status == -ENFILE || status == -ENOSPC ||
+           status == -EIO;
 }
 
-/* The previous generation is a convenience: without it the model is still whole. */
-static struct generation *restore_previous(struct starting *starting, const char *role,
-                                           const struct generation *active)
+/* The previous generation is a convenience: without it the model is still whole. But the commit
+ * would drop it for good, which a passing shortage must not cause. */
+static int restore_previous(struct starting *starting, const char *role, struct lineup *lineup,
+                            struct error *error)
 {
     struct saved_model *saved = &starting->task.model->saved;
-    struct generation *previous = NULL;
-    struct error error;
     if (!saved_model_has(saved, role))
-        return NULL;
+        return 0;
     int status = saved_model_restore(saved, role, starting->given, &starting->change.home,
-                                     &previous, &error);
+                                     &lineup->previous, error);
     if (status == 0)
-        status = signature_compare(&active->model->signature, &previous->model->signature, &error);
-    if (status == 0)
-        return previous;
+        status = signature_compare(&lineup->active->model->signature,
+                                   &lineup->previous->model->signature, error);
+    if (status == 0 || is_the_hosts_fault(status))
+        return status;
     log_warning("model %s: there will be no generation to roll back to: %s", saved->name,
-                error.message);
-    generation_release(previous);
-    return NULL;
+                error->message);
+    generation_release(lineup->previous);
+    lineup->previous = NULL;
+    return 0;
 }
 
 static int commit(struct starting *starting, struct generation *active, const char *previous_role,
                   struct error *error)
 {
-    struct lineup lineup = {active, .previous = restore_previous(starting, previous_role, active)};
+    struct lineup lineup = {.active = active};
     starting->change.number = active->number;
+    int status = restore_previous(starting, previous_role, &lineup, error);
     /* A file that an update would refuse must not get in by way of a restart. */
-    bool replaces = lineup.previous && strcmp(previous_role, "active") == 0;
-    int status = replaces ? weights_refuse_nan(active, lineup.previous, error) : 0;
+    if (status == 0 && lineup.previous && strcmp(previous_role, "active") == 0)
+        status = weights_refuse_nan(active, lineup.previous, error);
     if (status == 0)
         status = change_commit(&starting->change, &lineup, error);
     generation_release(lineup.previous);
@@ -66,8 +68,10 @@ static int commit(struct starting *starting, struct generation *active, const ch
 static int serve_saved_state(struct starting *starting, struct error *error)
 {
     struct saved_model *saved = &starting->task.model->saved;
-    if (!saved_model_has(saved, "active"))
+    if (!saved_model_has(saved, "active")) {
+        saved_model_abandon(saved); /* what a crash during its load has left */
         return 0;
+    }
     struct generation *active = NULL;
     starting->change.open_recording = NULL; /* the check is for the file */
     int status = saved_model_restore(saved, "active", starting->given, &starting->change.home,
@@ -95,7 +99,9 @@ static int serve_file_if_new(struct starting *starting, bool *is_new, struct err
     status = model_files_load(&files, &starting->options, &change->home, &generation, error);
     if (status == 0) {
         generation->digest = model_files_digest(&files);
-        *is_new = !saved_model_knows_file(saved, source, &generation->digest);
+        bool is_known = false;
+        status = saved_model_knows_file(saved, source, &generation->digest, &is_known, error);
+        *is_new = !is_known;
     }
     if (status == 0 && *is_new)
         status = change_admit(change, generation, source, error);
@@ -154,11 +160,8 @@ static int begin_start(struct task *task)
     if (status == 0)
         status = change_init(&starting->change, task->service, model, &starting->options,
                              starting->given, error);
-    if (status == 0 && starting->named && starting->named->check_dir) {
-        starting->change.open_recording = open_recording;
-        starting->change.recording_context = starting->named->check_dir;
-        starting->change.recording_name = starting->named->check_dir;
-    }
+    if (starting->named)
+        change_use_recordings(&starting->change, starting->named->check_dir);
     return status;
 }
 
@@ -202,6 +205,7 @@ static void clean_up_start(struct task *task, int status)
 
 static const struct task_type start_task = {
     .size = sizeof(struct starting),
+    .touches_files = true,
     .begin = begin_start,
     .run = run_start,
     .clean_up = clean_up_start,

@@ -1,9 +1,11 @@
 #include "service/store.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@
 #define DRAFT_NAME "draft"
 #define FORMAT_NAME "format"
 #define FORMAT_PREFIX "ringside-state "
+#define MARK_PREFIX "last-"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 static int fail_saving(struct error *error)
@@ -28,11 +31,21 @@ int draft_open(int folder, struct error *error)
     return fd < 0 ? fail_saving(error) : fd;
 }
 
+int draft_flush(int draft, struct error *error)
+{
+    return fsync(draft) < 0 ? fail_saving(error) : 0;
+}
+
+int draft_rename(int folder, const char *name, struct error *error)
+{
+    bool failed = renameat(folder, DRAFT_NAME, folder, name) < 0 || fsync(folder) < 0;
+    return failed ? fail_saving(error) : 0;
+}
+
 int draft_finish(int folder, int draft, const char *name, struct error *error)
 {
-    if (fsync(draft) < 0 || renameat(folder, DRAFT_NAME, folder, name) < 0 || fsync(folder) < 0)
-        return fail_saving(error);
-    return 0;
+    int status = draft_flush(draft, error);
+    return status < 0 ? status : draft_rename(folder, name, error);
 }
 
 int draft_finish_by_digest(int folder, int draft, struct digest *digest, struct error *error)
@@ -84,6 +97,43 @@ static const char *next_name(DIR *listing)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             return entry->d_name;
     return NULL;
+}
+
+/* 0 if the name is no mark. */
+static uint64_t number_in_mark(const char *name)
+{
+    int64_t number = 0;
+    if (strncmp(name, MARK_PREFIX, strlen(MARK_PREFIX)) == 0)
+        parse_integer(name + strlen(MARK_PREFIX), 1, INT64_MAX / 2, &number, NULL);
+    return (uint64_t)number;
+}
+
+void store_mark_number(int folder, uint64_t number)
+{
+    char mark[32];
+    snprintf(mark, sizeof mark, MARK_PREFIX "%" PRIu64, number);
+    if (number == 0 || (mknodat(folder, mark, S_IFREG | 0600, 0) < 0 && errno != EEXIST))
+        return;
+    DIR *listing = list_folder(folder);
+    if (!listing)
+        return;
+    for (const char *name; (name = next_name(listing));)
+        if (number_in_mark(name) > 0 && number_in_mark(name) < number)
+            unlinkat(folder, name, 0);
+    closedir(listing);
+}
+
+uint64_t store_marked_number(int folder)
+{
+    DIR *listing = list_folder(folder);
+    if (!listing)
+        return 0;
+    uint64_t highest = 0;
+    for (const char *name; (name = next_name(listing));)
+        if (number_in_mark(name) > highest)
+            highest = number_in_mark(name);
+    closedir(listing);
+    return highest;
 }
 
 void store_prune(int folder, bool (*keep)(void *context, const char *name), void *context)
@@ -147,9 +197,11 @@ static int write_format(int folder, struct error *error)
     int draft = draft_open(folder, error);
     if (draft < 0)
         return draft;
-    int status = dprintf(draft, FORMAT_PREFIX "%d\n", STORE_FORMAT) < 0
-                     ? fail_saving(error)
-                     : draft_finish(folder, draft, FORMAT_NAME, error);
+    char text[32];
+    int length = snprintf(text, sizeof text, FORMAT_PREFIX "%d\n", STORE_FORMAT);
+    int status = file_write(draft, text, (size_t)length, error);
+    if (status == 0)
+        status = draft_finish(folder, draft, FORMAT_NAME, error);
     close(draft);
     return status;
 }

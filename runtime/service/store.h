@@ -30,12 +30,21 @@ int store_open_model(const struct store *store, const char *name, struct error *
 int draft_open(int folder, struct error *error);
 int draft_finish(int folder, int draft, const char *name, struct error *error);
 
-/* The same, for a file named by its digest. */
+/* The two halves of that. Only the first takes room. */
+int draft_flush(int draft, struct error *error);
+int draft_rename(int folder, const char *name, struct error *error);
+
+/* Finishes a file that is named by its digest. */
 int draft_finish_by_digest(int folder, int draft, struct digest *digest, struct error *error);
 
 /* Refuses contents that no longer have the digest that is their name. */
 int store_read_verified(int folder, const char *digest, struct bytes *contents,
                         struct error *error);
+
+/* The name of an empty file repeats a model's highest generation number, for the day when its
+ * manifest is damaged. Both do what they can; 0 means that no number was found. */
+void store_mark_number(int folder, uint64_t number);
+uint64_t store_marked_number(int folder);
 
 /* Removes each of the runtime's files that `keep` does not want. */
 void store_prune(int folder, bool (*keep)(void *context, const char *name), void *context);

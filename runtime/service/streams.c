@@ -1,7 +1,9 @@
 #include "service/streams.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "service/statistics.h"
+#include "shm/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +63,7 @@ static void rearrange(struct service *service)
     cpu_set_t housekeeping;
     topology_housekeeping_cpus(&service->topology, &workers, &housekeeping);
     pool_set_cpus(&service->pool, &housekeeping);
+    log_set_cpus(&housekeeping);
     sched_setaffinity(0, sizeof housekeeping, &housekeeping);
 }
 
@@ -147,6 +150,8 @@ int streams_add(struct service *service, const struct stream_settings *settings,
     struct stream_entry *entry;
     if (streams_find(service, settings->name, &entry, NULL) == 0)
         return fail(error, -EEXIST, "there is a stream \"%s\" already", settings->name);
+    if (service->hidden_stream_count > 0)
+        return fail(error, -EBUSY, "a reload is adding streams; try again after it");
     if (service->stream_count == MOST_STREAMS)
         return fail(error, -ENOSPC, "the limit of %d streams is reached", MOST_STREAMS);
     entry = &service->streams[service->stream_count];
@@ -165,6 +170,33 @@ int streams_add(struct service *service, const struct stream_settings *settings,
     rearrange(service);
     *entry_out = entry;
     return 0;
+}
+
+void streams_hide(struct service *service, size_t first)
+{
+    service->hidden_stream_count = service->stream_count - first;
+    service->stream_count = first;
+}
+
+void streams_reveal(struct service *service)
+{
+    for (; service->hidden_stream_count > 0; service->hidden_stream_count--) {
+        struct stream_entry *entry = &service->streams[service->stream_count++];
+        if (service->is_stopping)
+            streams_stop(service, entry);
+    }
+    rearrange(service);
+}
+
+void streams_discard_hidden(struct service *service)
+{
+    while (service->hidden_stream_count > 0) {
+        struct stream_entry *entry =
+            &service->streams[service->stream_count + --service->hidden_stream_count];
+        stream_destroy(entry->stream, &service->loop, NEVER);
+        free(entry->settings.name);
+    }
+    rearrange(service);
 }
 
 /* Named after its CPU, or after its device if it is left to find one. */

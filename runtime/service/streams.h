@@ -9,6 +9,12 @@ int streams_start(struct service *service, struct error *error);
 int streams_add(struct service *service, const struct stream_settings *settings,
                 struct stream_entry **entry, struct error *error);
 
+/* Hides the streams from `first` on, which nothing uses yet. No other can be added until these are
+ * revealed or discarded. */
+void streams_hide(struct service *service, size_t first);
+void streams_reveal(struct service *service);
+void streams_discard_hidden(struct service *service);
+
 /* By name, or by index in decimal. */
 int streams_find(struct service *service, const char *name, struct stream_entry **entry,
                  struct error *error);

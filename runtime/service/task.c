@@ -35,15 +35,15 @@ static void reply(struct task *task, int status)
 {
     if (status == 0 && task->reply.broken)
         status = fail_memory(task_error(task));
-    if (status < 0) {
-        message_free(&task->reply);
-        message_put_text(&task->reply, task_error(task)->message);
-    }
     task->reply.header.call = task->request.header.call;
     task->reply.header.id = task->request.header.id;
     /* To a caller, running out of descriptors is one more limit. */
-    task->reply.header.status = status == -EMFILE || status == -ENFILE ? -ENOSPC : status;
-    client_send(task->client, &task->reply);
+    if (status == -EMFILE || status == -ENFILE)
+        status = -ENOSPC;
+    if (status == 0)
+        client_send(task->client, &task->reply);
+    else if (task->client->watch.fd >= 0)
+        client_refuse(task->client, &task->reply.header, status, task_error(task)->message);
     client_task_done(task->client);
 }
 
@@ -65,11 +65,16 @@ static void end(struct task *task, int status)
     free(task);
 }
 
-/* Whether the task went to the pool; if not, it has ended. */
+/* Whether the task goes on; if not, it has ended. */
 static bool begin(struct task *task)
 {
     int status = task->type->begin ? task->type->begin(task) : 0;
+    if (status == TASK_HELD)
+        return true;
     if (status == 0 && task->type->run) {
+        task->job.lane = task->type->touches_files ? LANE_FILES
+                         : task->model             ? LANE_RUNS
+                                                   : LANE_BRIEF;
         pool_submit(&task->service->pool, &task->job);
         return true;
     }
@@ -85,19 +90,34 @@ static void begin_next(struct service *service, struct model *model)
     registry_forget_unused(service, model);
 }
 
-static void on_completion(struct letter *letter)
+void task_end(struct task *task, int status)
 {
-    struct task *task = OWNER_OF(letter, struct task, job.completion);
     struct service *service = task->service;
     struct model *model = task->model;
-    end(task, task->job.status);
+    end(task, status);
     if (model)
         begin_next(service, model);
 }
 
+static void on_completion(struct letter *letter)
+{
+    struct task *task = OWNER_OF(letter, struct task, job.completion);
+    task_end(task, task->job.status);
+}
+
+/* Beforehand, since a change that has happened must not then fail for want of a reply. */
+static int make_room_for_reply(struct task *task)
+{
+    message_put_numbers(&task->reply, (uint64_t[2]){0}, sizeof(uint64_t[2]));
+    task->reply.header.body_bytes = 0;
+    return task->reply.broken ? fail_memory(task_error(task)) : 0;
+}
+
 void task_start(struct task *task)
 {
-    int status = task->type->accept ? task->type->accept(task) : 0;
+    int status = task->client ? make_room_for_reply(task) : 0;
+    if (status == 0 && task->type->accept)
+        status = task->type->accept(task);
     struct model *model = task->model;
     if (status < 0) {
         task->model = NULL;

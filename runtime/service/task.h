@@ -5,10 +5,14 @@
 
 struct task;
 
+/* From `begin`: the task lasts, and keeps its model's turn, until task_end(). */
+#define TASK_HELD 1
+
 /* Each step is optional and returns 0 or a failure, which ends the task with task_error(). */
 struct task_type {
     size_t size; /* of the struct that begins with the task */
     bool needs_admin;
+    bool touches_files; /* in `run` */
 
     int (*accept)(struct task *task); /* reads the request; can set `model` to wait for its turn */
     int (*begin)(struct task *task);  /* when its turn has come */
@@ -42,6 +46,9 @@ struct task *task_create(struct service *service, const struct task_type *type);
 
 /* Takes the task through its steps, and frees it in the end. */
 void task_start(struct task *task);
+
+/* For a task that is held. */
+void task_end(struct task *task, int status);
 
 /* Fails unless the whole request was there to read. */
 int task_check_request(struct task *task);

@@ -100,7 +100,7 @@ def test_any_error_keeps_the_whole_old_configuration(configured):
         "[runtime]\nwiat = spin\n": "line 5",
         "[model policy]\nfile = absent.onnx\n": "absent.onnx",
         "[model policy]\nfile = obs.npy\n": "obs.npy",
-        "[model policy]\nfile = cell.onnx\n": "inputs would differ",
+        "[model policy]\nfile = cell.onnx\n": "unload the model first",
         "[model policy]\nfile = fine.onnx\ncheck = recorded\n": "check against",
         "[model policy]\nfile = fine.onnx\nstream = 77\n": '"77"',
         "[stream far]\ncpu = 1023\n": "CPU 1023",

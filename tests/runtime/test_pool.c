@@ -5,7 +5,7 @@
 #include <dirent.h>
 #include <string.h>
 
-#define JOBS (3 * POOL_MOST_THREADS)
+#define JOBS (3 * POOL_LANE_WIDTH)
 #define HANG_LIMIT (60 * SECOND)
 
 struct test_job {
@@ -101,9 +101,9 @@ static void stalled_jobs_get_a_bounded_number_of_temporary_threads(void)
     start_pool();
     int resting = count_threads();
     submit(JOBS);
-    await(have_started, POOL_MOST_THREADS);
-    CHECK(count_threads() <= resting + POOL_MOST_THREADS - POOL_FIXED_THREADS);
-    CHECK(atomic_load(&started) == POOL_MOST_THREADS);
+    await(have_started, POOL_LANE_WIDTH);
+    CHECK(count_threads() <= resting + POOL_LANE_WIDTH - POOL_FIXED_THREADS);
+    CHECK(atomic_load(&started) == POOL_LANE_WIDTH);
 
     open_gate(JOBS);
     await_completions(JOBS);
@@ -115,6 +115,31 @@ static void stalled_jobs_get_a_bounded_number_of_temporary_threads(void)
     CHECK(atomic_load(&pool.failed_jobs) == JOBS / 2);
     pool_stop(&pool);
     await(threads_are_at_most, resting - POOL_FIXED_THREADS);
+    io_close(&loop);
+}
+
+static int return_at_once(struct job *job)
+{
+    (void)job;
+    return 0;
+}
+
+static void a_full_lane_holds_up_no_other(void)
+{
+    start_pool();
+    for (int i = 0; i < JOBS; i++) {
+        jobs[i].job = (struct job){wait_at_gate, .completion.deliver = on_completion,
+                                   .lane = i % 2 ? LANE_FILES : LANE_RUNS};
+        pool_submit(&pool, &jobs[i].job);
+    }
+    await(have_started, 2 * POOL_LANE_WIDTH);
+    struct job brief = {return_at_once, .completion.deliver = on_completion};
+    pool_submit(&pool, &brief);
+    await_completions(1);
+    CHECK(atomic_load(&started) == 2 * POOL_LANE_WIDTH);
+    open_gate(JOBS);
+    await_completions(JOBS + 1);
+    pool_stop(&pool);
     io_close(&loop);
 }
 
@@ -147,6 +172,7 @@ int main(void)
     for (size_t i = 0; i < 2; i++) {
         setenv("RINGSIDE_IO", waits[i], 1);
         stalled_jobs_get_a_bounded_number_of_temporary_threads();
+        a_full_lane_holds_up_no_other();
         stopping_finishes_the_queue();
         no_completion_is_lost();
     }

@@ -272,6 +272,18 @@ TEST(a_damaged_copy_is_listed_as_failed_and_older_weights_do_not_serve)
     CHECK_EQUAL(generation_serving(3), 3);
 }
 
+TEST(a_damaged_manifest_does_not_restart_the_numbering)
+{
+    const char *damage[] = {"", "{\"last_nu", "{}", "{\"last_number\": 1}"};
+    start_with_variant_1();
+    CHECK_EQUAL(update("layers", layers_checkpoint(2), NULL), 2);
+    for (size_t i = 0; i < COUNT(damage); i++) {
+        write_text(FOLDER "/models/layers/model.json", damage[i]);
+        RESTART(NULL);
+        CHECK_EQUAL(load("layers", layers_model(3), REPLACE), 3 + i);
+    }
+}
+
 TEST(a_full_disk_refuses_the_change)
 {
     CHECK_OK(mkdir(FOLDER, 0700));
