@@ -8,17 +8,37 @@ puppet_command = executable(
   link_args: '-Wl,--wrap=backends_choose',
 )
 
+fault_shim = static_library('fault_shim', 'support/fault_shim.c', c_args: '-fno-sanitize=all')
+fault_wrapping = []
+foreach call : [
+  'bind', 'chmod', 'fsync', 'listen', 'mkdirat', 'mknodat', 'mmap64', 'openat64',
+  'posix_fallocate64', 'pread64', 'pthread_create', 'renameat', 'shm_unlink', 'unlink', 'unlinkat',
+  'write',
+]
+  fault_wrapping += '-Wl,--wrap=' + call
+endforeach
+
+faulty_command = executable(
+  'ringside-with-faults',
+  objects: ringside_command.extract_all_objects(recursive: false),
+  link_whole: fault_shim,
+  dependencies: runtime_dep,
+  link_args: fault_wrapping,
+)
+
 executable('driver', 'support/driver.c', dependencies: client_static)
 
 system_arguments = [
   '-DSANITIZED=@0@'.format(sanitized.to_int()),
   '-DCOMMAND_PATH="@0@"'.format(ringside_command.full_path()),
+  '-DFAULTY_COMMAND_PATH="@0@"'.format(faulty_command.full_path()),
   '-DPUPPET_COMMAND_PATH="@0@"'.format(puppet_command.full_path()),
 ]
 system_dependencies = [ringside_dep, dependency('jansson'), dependency('numa'), liburing, threads]
 
 system_support = static_library(
   'support',
+  'support/faults.c',
   'support/files.c',
   'support/harness.c',
   'support/models.c',
@@ -36,13 +56,16 @@ system_groups = [
   'connections',
   'failures',
   'generations',
+  'host',
   'instances',
   'loading',
   'protocol',
   'refusals',
   'saved_state',
   'scheduling',
+  'shortages',
   'slots',
+  'starting',
   'states',
   'streams',
   'swaps_under_load',
@@ -77,7 +100,7 @@ foreach group : system_groups
     'system-' + group,
     system_tests,
     args: group,
-    depends: [ringside_command, puppet_command],
+    depends: [ringside_command, faulty_command, puppet_command],
     env: system_environment,
     protocol: 'tap',
     suite: 'concurrent',
