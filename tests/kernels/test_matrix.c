@@ -154,7 +154,7 @@ static void test_direction_changes_no_bit(bool has_many_zeros)
 
 static void test_products(void)
 {
-    static const size_t rows[] = {0, 1, 2, 3, 5, 6, 7, 8, 15};
+    static const size_t rows[] = {0, 1, 2, 3, 5, 6, 7, 8, 15, 17};
     static const size_t depths[] = {0, 1, 7, 16, 17, 67};
     static const size_t columns[] = {0,  1,  3,  4,  5,  8,  15,  16, 17,
                                      32, 47, 48, 63, 64, 65, 127, 150};

@@ -26,7 +26,7 @@ def test_every_set_of_axes(dtype):
 def test_every_reduction_around_the_vector_widths(opset, dtype):
     batch = Batch(opset)
     for length in 1, 3, 16, 17, 64, 83, 300:
-        x = 1 + random_array((3, length), dtype) / 16
+        x = 1 + random_array((19, length), dtype) / 16
         for name, axis in itertools.product(REDUCTIONS, [0, 1]):
             if opset == 9:
                 batch.add("Reduce" + name, x, axes=[axis])

@@ -1,5 +1,6 @@
 /* Products with a transposed B, as dot products along the depth. */
 #include "engine/kernels/matrix/tile.h"
+#include "engine/kernels/rows.h"
 
 #define SUMS 4
 
@@ -46,9 +47,47 @@ VEC_INLINE void dot(const struct matrix_product *product, size_t b_stride, size_
         finish(product, row, column + i, vec_sum(sums[i]));
 }
 
+/* One column of a block of rows. */
+static void dot_block(const struct matrix_product *product, const float *b, size_t row,
+                      size_t column)
+{
+    const float *a = product->a + row * product->a_stride;
+    vec sums[VEC_WIDTH] = {0};
+    for (size_t k = 0; k < product->depth; k += VEC_WIDTH) {
+        size_t lanes = vec_lanes(product->depth - k);
+        vec weights = vec_load_first(b + k, lanes);
+        UNROLLED
+        for (int r = 0; r < VEC_WIDTH; r++)
+            sums[r] =
+                vec_fma(vec_load_first(a + r * product->a_stride + k, lanes), weights, sums[r]);
+    }
+    vec result = reduce_rows(sums, VEC_WIDTH, false);
+    if (product->column_bias)
+        result += product->column_bias[column];
+    if (product->row_bias)
+        result += vec_load(product->row_bias + row);
+    float lanes[VEC_WIDTH];
+    if (product->addend) {
+        for (size_t r = 0; r < VEC_WIDTH; r++)
+            lanes[r] = product->addend[(row + r) * product->addend_stride + column];
+        result += vec_load(lanes);
+    }
+    activate_if_cheap(&product->activation, &result, 1);
+    float *c = product->c + row * product->c_stride + column;
+    if (product->c_stride == 1)
+        return vec_store(c, result);
+    vec_store(lanes, result);
+    for (size_t r = 0; r < VEC_WIDTH; r++)
+        c[r * product->c_stride] = lanes[r];
+}
+
 void ISA_NAME(multiply_transposed)(const struct matrix_product *product, size_t b_stride)
 {
-    for (size_t row = 0; row < product->rows; row++) {
+    size_t row = 0;
+    for (; takes_block(product->rows - row, product->depth); row += VEC_WIDTH)
+        for (size_t column = 0; column < product->columns; column++)
+            dot_block(product, product->b + column * b_stride, row, column);
+    for (; row < product->rows; row++) {
         size_t column = 0;
         for (; column + SUMS <= product->columns; column += SUMS)
             dot(product, b_stride, row, column, SUMS);

@@ -1,6 +1,6 @@
 #include "engine/kernels/normalize/normalize.h"
 
-#include "engine/kernels/normalize/rows.h"
+#include "engine/kernels/rows.h"
 
 #define SUMS 4
 

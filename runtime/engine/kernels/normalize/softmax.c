@@ -1,6 +1,6 @@
 #include "engine/kernels/normalize/softmax.h"
 
-#include "engine/kernels/normalize/rows.h"
+#include "engine/kernels/rows.h"
 #include "engine/kernels/vector_math.h"
 
 /* Up to VEC_WIDTH neighbouring columns, one in each lane. */

@@ -1,6 +1,6 @@
 #include "engine/kernels/pointwise/reduce.h"
 
-#include "engine/kernels/vector.h"
+#include "engine/kernels/rows.h"
 
 #include <math.h>
 
@@ -92,12 +92,30 @@ VEC_INLINE void reduce_columns(enum reduce_kind kind, int width, size_t lanes, f
         vec_store_first(to + i * VEC_WIDTH, parts[i], lanes);
 }
 
+/* For a kind that adds. */
+VEC_INLINE vec add_up_block(enum reduce_kind kind, const float *from, size_t stride, size_t length)
+{
+    vec parts[VEC_WIDTH] = {0};
+    for (size_t i = 0; i < length; i += VEC_WIDTH) {
+        size_t lanes = vec_lanes(length - i);
+        UNROLLED
+        for (int r = 0; r < VEC_WIDTH; r++)
+            parts[r] = absorb(kind, parts[r], vec_load_first(from + r * stride + i, lanes));
+    }
+    return reduce_rows(parts, VEC_WIDTH, false);
+}
+
 VEC_INLINE void reduce(enum reduce_kind kind, const struct reduce_matrix *matrix, float *to,
                        const float *from, bool resume)
 {
     struct reduce_axis kept = matrix->kept, reduced = matrix->reduced;
     size_t i = 0;
     if (reduced.stride == 1) {
+        bool adds = kind < REDUCE_PRODUCT;
+        for (; adds && takes_block(kept.count - i, reduced.count); i += VEC_WIDTH) {
+            vec sums = add_up_block(kind, from + i * kept.stride, kept.stride, reduced.count);
+            vec_store(to + i, resume ? sums + vec_load(to + i) : sums);
+        }
         for (; i < kept.count; i++) {
             vec start = resume ? vec_load_first_or(to + i, 1, identity(kind)) : identity(kind);
             to[i] = reduce_row(kind, start, from + i * kept.stride, reduced.count);
