@@ -7,7 +7,7 @@ from inspect import cleandoc
 from ..lab import Lab
 from ..report import Line
 from ..workloads.shapes import OTHER_SIZES
-from . import backends, floors, models, python, scheduling, state, swaps, transport
+from . import backends, floors, loading, models, python, scheduling, state, swaps, transport
 
 PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
 
@@ -45,6 +45,7 @@ BENCHMARKS = {
     "statistics": Benchmark(transport.statistics, against("without")),
     "transport": Benchmark(transport.transport, against("peer")),
     "footprint": Benchmark(transport.footprint, against("")),
+    "loading": Benchmark(loading.loading, loading.HEADINGS),
     "swaps": Benchmark(swaps.swaps, against("without swaps")),
     "isolation": Benchmark(scheduling.isolation, against("alone")),
     "channels": Benchmark(scheduling.channels, against("alone")),

@@ -10,14 +10,14 @@ import pytest
 from tests.cli.scarcity import (
     GIB,
     MIB,
+    X,
     capped_command,
     hollow_file,
     hollow_weights,
-    wrapped_command,
-    X,
     reduced,
     saved,
     spread,
+    wrapped_command,
 )
 from tests.cli.support import assert_mentions, assert_serves, failure, weights
 from tests.support import SANITIZED, graph_model, node, ringside

@@ -27,7 +27,6 @@ from tests.cli.support import (
 )
 from tests.support import RINGSIDE, graph_model, node, ringside
 
-
 GRAPH_TAG = b"\x3a"
 
 
