@@ -115,6 +115,18 @@ def test_operator_with_a_cache(queries, dtype, outputs):
     check(model, inputs, expected=ReferenceEvaluator(model).run(None, inputs), tolerance=1e-5)
 
 
+@pytest.mark.parametrize("mask_type", [np.float32, np.bool_])
+@pytest.mark.parametrize(("mask_heads", "is_causal"), [(1, 0), (4, 0), (1, 1)])
+def test_masks_over_several_blocks_of_queries(mask_type, mask_heads, is_causal):
+    shapes = [(2, 4, 37, 12), (2, 2, 37, 12), (2, 2, 37, 5)]
+    operands = [random_array(shape, seed=seed) for seed, shape in enumerate(shapes)]
+    mask = random_array((1 if is_causal else 2, mask_heads, 37, 37), mask_type)
+    mask[..., 0] = 1
+    operands.append(mask[0, 0] if is_causal else mask)
+    model, inputs = node_model("Attention", operands, opset=23, is_causal=is_causal)
+    check(model, inputs, tolerance=1e-5)
+
+
 def test_heads_that_do_not_fit_are_refused():
     operands = [random_array((1, heads, 2, 4)) for heads in (3, 2, 2)]
     assert "do not fit" in refusal(*node_model("Attention", operands, opset=23))

@@ -1,7 +1,7 @@
 # Plain programs that need only `kernels_dep`, so that they can be cross-compiled and emulated.
 kernel_harness = static_library('kernel_harness', 'harness.c', dependencies: kernels_dep)
 
-kernel_tests = ['activation', 'cell', 'normalize', 'convolution', 'matrix', 'wide']
+kernel_tests = ['activation', 'attention', 'cell', 'normalize', 'convolution', 'matrix', 'wide']
 
 foreach name : kernel_tests
   test(

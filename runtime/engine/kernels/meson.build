@@ -5,6 +5,7 @@ kernel_sources = []
 kernel_common_sources = files('isa.c')
 
 subdir('activation')
+subdir('attention')
 subdir('cell')
 subdir('convolution')
 subdir('matrix')

@@ -24,7 +24,7 @@ struct attention {
     struct head_layout q, k, v, mask, y; /* the keys have a stride of 1 along rows or columns */
     size_t mask_keys;                    /* those beyond are masked out */
     size_t past_keys;                    /* which every query sees, despite `is_causal` */
-    size_t scores, transposed_keys;      /* offsets in the scratch */
+    size_t scores, columns, block_mask;  /* offsets in the scratch */
     double scale, softcap;
     enum attention_probe probe;
     bool is_causal;

@@ -1,105 +1,102 @@
 /* A head's scores never leave the scratch, and only a block of queries has them at a time. */
+#include "engine/kernels/attention/attention.h"
 #include "engine/kernels/matrix/matrix.h"
 #include "engine/kernels/normalize/softmax.h"
-#include "engine/ops/normalization/attention.h"
+#include "engine/ops/normalization/attention_head.h"
 
-#include <math.h>
+/* Fewer would leave too many lanes empty, and go row by row. */
+#define QUERIES_WORTH_LANES 4
 
-#define BLOCK_QUERIES 48
-
-/* From here on, transposing the keys costs less than reading them as they lie. */
-#define QUERIES_WORTH_TRANSPOSING 4
-
-struct head {
-    const struct attention *attention;
-    const struct attention_operands *operands;
-    size_t batch, index;
-    size_t keys_at, values_at;
-    size_t open_keys; /* the others are masked out for all queries */
-};
+static bool has_lane_for_each_query(const struct attention *attention)
+{
+    return attention->queries >= QUERIES_WORTH_LANES && attention->softcap <= 0;
+}
 
 int attention_reserve(struct op_prepare *prepare, struct attention *attention)
 {
-    size_t rows = attention->queries < BLOCK_QUERIES ? attention->queries : BLOCK_QUERIES;
-    /* Also room for the one row of float64 that other types take. */
-    int status = op_scratch(prepare, attention->keys, (rows < 2 ? 2 : rows) * sizeof(float),
-                            &attention->scores);
-    if (status == 0 && attention->queries >= QUERIES_WORTH_TRANSPOSING)
-        status = op_scratch(prepare, attention->keys, attention->depth * sizeof(float),
-                            &attention->transposed_keys);
-    return status;
+    const size_t block_bytes = ATTENTION_MOST_QUERIES * sizeof(float);
+    int status = op_scratch(prepare, attention->keys, block_bytes, &attention->scores);
+    if (status < 0 || !has_lane_for_each_query(attention))
+        return status;
+    size_t depth =
+        attention->depth > attention->value_depth ? attention->depth : attention->value_depth;
+    status = op_scratch(prepare, depth, block_bytes, &attention->columns);
+    return status < 0 ? status
+                      : op_scratch(prepare, attention->keys, block_bytes, &attention->block_mask);
 }
 
-static size_t visible_keys(const struct head *head, size_t query)
+static bool is_masked(const struct head *head)
 {
-    size_t seen = head->attention->past_keys + query + 1;
-    return head->attention->is_causal && seen < head->open_keys ? seen : head->open_keys;
+    return head->operands->mask || head->attention->is_causal ||
+           head->open_keys < head->attention->keys;
 }
 
-static double mask_at(const struct head *head, size_t query, size_t key)
+static void turn_to(struct head *head, size_t index)
+{
+    const struct attention *attention = head->attention;
+    size_t shared = index / attention->heads_per_key;
+    head->index = index;
+    head->keys_at = head_offset(&attention->k, head->batch, shared, 0);
+    head->values_at = head_offset(&attention->v, head->batch, shared, 0);
+}
+
+/* Into [keys, width], for `queries` from `first` on. */
+static void transpose_mask(const struct head *head, size_t first, size_t queries, size_t width,
+                           float *to)
 {
     const struct head_layout *layout = &head->attention->mask;
     const struct tensor *mask = head->operands->mask;
-    if (!mask)
-        return 0;
-    size_t at = head_offset(layout, head->batch, head->index, query) + key * layout->column;
-    if (mask->type == RINGSIDE_BOOL)
-        return ((const uint8_t *)mask->data)[at] ? 0 : -INFINITY;
-    return element_get(mask, at);
+    bool has_float_rows = mask && mask->type == RINGSIDE_FLOAT32 && layout->column == 1;
+    if (!has_float_rows || queries < width)
+        memset(to, 0, head->attention->keys * width * sizeof *to);
+    if (has_float_rows)
+        matrix_transpose(to, width,
+                         floats_of(mask) + head_offset(layout, head->batch, head->index, first),
+                         layout->row, queries, head->open_keys);
+    for (size_t query = 0; query < queries; query++) {
+        size_t visible = visible_keys(head, first + query);
+        for (size_t key = 0; mask && !has_float_rows && key < visible; key++)
+            to[key * width + query] = (float)mask_at(head, first + query, key);
+        for (size_t key = visible; key < head->attention->keys; key++)
+            to[key * width + query] = -INFINITY;
+    }
 }
 
-static void probe(const struct head *head, enum attention_probe stage, size_t query, size_t key,
-                  double score)
+/* Every head of one entry of the batch, so that they can share a block's mask. */
+static void attend_in_lanes(const struct op_call *call, struct head *head)
 {
     const struct attention *attention = head->attention;
-    size_t row = (head->batch * attention->heads + head->index) * attention->queries + query;
-    if (stage == attention->probe)
-        element_set(head->operands->probe, row * attention->keys + key, score);
-}
-
-static double wide_score(const struct head *head, size_t query, size_t key)
-{
-    const struct attention *attention = head->attention;
-    size_t q = head_offset(&attention->q, head->batch, head->index, query);
-    size_t k = head->keys_at + key * attention->k.row;
-    double score = 0;
-    for (size_t i = 0; i < attention->depth; i++)
-        score += element_get(head->operands->q, q + i) *
-                 element_get(head->operands->k, k + i * attention->k.column);
-    score *= attention->scale;
-    probe(head, PROBE_PRODUCT, query, key, score);
-    if (attention->softcap > 0)
-        score = attention->softcap * tanh(score / attention->softcap);
-    probe(head, PROBE_CAPPED, query, key, score);
-    score = key < visible_keys(head, query) ? score + mask_at(head, query, key) : -INFINITY;
-    probe(head, PROBE_MASKED, query, key, score);
-    return score;
-}
-
-/* For other types than float32, and for nodes that show their scores. */
-static void attend_wide(const struct head *head, size_t query, double *weights)
-{
-    const struct attention *attention = head->attention;
-    double largest = -INFINITY, total = 0;
-    for (size_t key = 0; key < attention->keys; key++) {
-        weights[key] = wide_score(head, query, key);
-        largest = fmax(largest, weights[key]);
-    }
-    for (size_t key = 0; key < attention->keys; key++) {
-        weights[key] = exp(weights[key] - largest);
-        total += weights[key];
-    }
-    for (size_t key = 0; key < attention->keys; key++) {
-        weights[key] /= total;
-        probe(head, PROBE_WEIGHTS, query, key, weights[key]);
-    }
-    size_t y = head_offset(&attention->y, head->batch, head->index, query);
-    for (size_t i = 0; i < attention->value_depth; i++) {
-        double sum = 0;
-        for (size_t key = 0; key < attention->keys; key++)
-            sum += weights[key] *
-                   element_get(head->operands->v, head->values_at + key * attention->v.row + i);
-        element_set(head->operands->y, y + i, sum);
+    const struct attention_operands *operands = head->operands;
+    const struct attention_kernels *kernels = ISA_TABLE(attention_kernels);
+    size_t width = kernels->block_queries;
+    float *mask = is_masked(head) ? scratch_at(call, attention->block_mask) : NULL;
+    struct attention_block block = {
+        .keys = attention->keys,
+        .depth = attention->depth,
+        .value_depth = attention->value_depth,
+        .q_stride = attention->q.row,
+        .k_stride = attention->k.row,
+        .k_depth_stride = attention->k.column,
+        .v_stride = attention->v.row,
+        .y_stride = attention->y.row,
+        .mask = mask,
+        .scale = (float)attention->scale,
+        .scores = scratch_at(call, attention->scores),
+        .columns = scratch_at(call, attention->columns),
+    };
+    for (size_t first = 0; first < attention->queries; first += width) {
+        block.queries = attention->queries - first < width ? attention->queries - first : width;
+        for (size_t i = 0; i < attention->heads; i++) {
+            turn_to(head, i);
+            if (mask && (i == 0 || attention->mask.head))
+                transpose_mask(head, first, block.queries, width, mask);
+            block.q = floats_of(operands->q) + head_offset(&attention->q, head->batch, i, first);
+            block.k = floats_of(operands->k) + head->keys_at;
+            block.v = floats_of(operands->v) + head->values_at;
+            block.y =
+                (float *)operands->y->data + head_offset(&attention->y, head->batch, i, first);
+            kernels->attend(&block);
+        }
     }
 }
 
@@ -136,22 +133,14 @@ static struct matrix_product score_product(const struct op_call *call, const str
     };
     if (softcap > 0)
         product.activation = (struct activation){ACTIVATION_SCALED_TANH, softcap, scale / softcap};
-    if (attention->k.row == 1)
-        return product;
-    if (attention->queries < QUERIES_WORTH_TRANSPOSING) {
+    if (attention->k.row != 1) {
         product.b_layout = MATRIX_TRANSPOSED;
         product.b_stride = attention->k.row;
-        return product;
     }
-    float *transposed = scratch_at(call, attention->transposed_keys);
-    matrix_transpose(transposed, attention->keys, product.b, attention->k.row, attention->keys,
-                     attention->depth);
-    product.b = transposed;
-    product.b_stride = attention->keys;
     return product;
 }
 
-static void attend_float32(const struct op_call *call, const struct head *head)
+static void attend_in_rows(const struct op_call *call, const struct head *head)
 {
     const struct attention *attention = head->attention;
     const struct attention_operands *operands = head->operands;
@@ -165,10 +154,10 @@ static void attend_float32(const struct op_call *call, const struct head *head)
         .b_stride = attention->v.row,
         .c_stride = attention->y.row,
     };
-    bool masks = operands->mask || attention->is_causal || head->open_keys < attention->keys;
-    for (size_t first = 0; first < attention->queries; first += BLOCK_QUERIES) {
+    bool masks = is_masked(head);
+    for (size_t first = 0; first < attention->queries; first += ATTENTION_MOST_QUERIES) {
         size_t left = attention->queries - first;
-        mix.rows = scores.rows = left < BLOCK_QUERIES ? left : BLOCK_QUERIES;
+        mix.rows = scores.rows = left < ATTENTION_MOST_QUERIES ? left : ATTENTION_MOST_QUERIES;
         scores.a =
             floats_of(operands->q) + head_offset(&attention->q, head->batch, head->index, first);
         mix.c = (float *)operands->y->data +
@@ -200,12 +189,14 @@ void attention_run_heads(const struct op_call *call, const struct attention *att
     struct head head = {.attention = attention, .operands = operands};
     for (; head.batch < attention->batch; head.batch++) {
         head.open_keys = open_keys(attention, operands->key_counts, head.batch);
-        for (head.index = 0; head.index < attention->heads; head.index++) {
-            size_t shared = head.index / attention->heads_per_key;
-            head.keys_at = head_offset(&attention->k, head.batch, shared, 0);
-            head.values_at = head_offset(&attention->v, head.batch, shared, 0);
+        if (is_tuned && has_lane_for_each_query(attention)) {
+            attend_in_lanes(call, &head);
+            continue;
+        }
+        for (size_t i = 0; i < attention->heads; i++) {
+            turn_to(&head, i);
             if (is_tuned)
-                attend_float32(call, &head);
+                attend_in_rows(call, &head);
             for (size_t query = 0; !is_tuned && query < attention->queries; query++)
                 attend_wide(&head, query, scratch_at(call, attention->scores));
         }

@@ -3,6 +3,7 @@ runtime_sources += files(
   'attention.c',
   'attention_heads.c',
   'attention_rewrites.c',
+  'attention_wide.c',
   'batch_norm.c',
   'family.c',
   'heads.c',
