@@ -251,16 +251,3 @@ void channel_refuse(struct channel *channel, int status)
     int32_t none = 0;
     atomic_compare_exchange_strong(&channel->header->refusal, &none, status);
 }
-
-size_t channel_in_flight(const struct channel *channel)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < channel->layout.slot_count; i++) {
-        char *slot = ring_slot(channel->header, &channel->layout, i);
-        struct request_header *request = (void *)slot;
-        struct response_header *response = (void *)(slot + channel->layout.response_offset);
-        uint64_t sequence = atomic_load(&request->sequence) & ~SEQUENCE_TAKEN;
-        count += sequence > atomic_load(&response->sequence);
-    }
-    return count;
-}

@@ -61,6 +61,10 @@ struct channel {
     struct warming warming;
     char *rehearsal_slot; /* like a slot, but the runtime's own; or NULL */
 
+    /* Latest-only: the request that was taken last. Any thread can read these. */
+    _Atomic uint64_t taken_sequence;
+    _Atomic(char *) taken_slot;
+
     /* Fixed at open. */
     struct container *container;
     size_t seat;
@@ -78,6 +82,7 @@ struct channel {
     int device;
     int bell;
     struct io_watch doorbell;
+    uid_t user;
 
     /* For its stream. */
     struct stream *stream;
@@ -89,6 +94,9 @@ struct channel {
     struct channel *next_unrung;
     size_t drain_allowance;
     size_t skips_this_turn;
+    unsigned idle_rings;   /* of its doorbell, since `rung_awaited` was last new */
+    uint64_t rung_awaited; /* `awaited` at the last of them */
+    int64_t muted_until;
     bool counts_as_sharing;
     bool is_hot;
     bool was_active; /* since hot channels were last aged */
@@ -121,5 +129,9 @@ void channel_destroy(struct channel *channel);
 /* Any thread. Later submissions fail with `status`; the first refusal stays. */
 void channel_refuse(struct channel *channel, int status);
 
-/* Any thread. As the ring says, so no more than its slots. */
+/* Any thread. As the ring says, so no more than its slots. On a latest-only channel, a request that
+ * was taken back counts until a later one is answered. */
 size_t channel_in_flight(const struct channel *channel);
+
+/* For that count, on a latest-only channel. */
+void channel_note_taken(struct channel *channel, const struct flight *flight);

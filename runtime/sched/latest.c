@@ -21,6 +21,7 @@ bool latest_take_oldest(struct channel *channel, struct flight *flight)
         return false;
     flight->slot = (char *)oldest;
     flight->sequence = least;
+    channel_note_taken(channel, flight);
     return true;
 }
 

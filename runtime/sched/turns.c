@@ -49,17 +49,8 @@ void turns_make_hot(struct stream *stream, struct channel *channel)
     stream->hot_levels |= level_bit(channel);
 }
 
-static void on_doorbell(struct io_watch *watch)
-{
-    struct channel *channel = OWNER_OF(watch, struct channel, doorbell);
-    if (channel_has_request(channel))
-        turns_make_hot(channel->stream, channel);
-}
-
 void turns_add(struct stream *stream, struct channel *channel)
 {
-    channel->doorbell.events = POLLIN;
-    channel->doorbell.on_ready = on_doorbell;
     TAILQ_INSERT_TAIL(&stream->members, channel, member);
     join_cold(stream, channel);
     /* With nothing else to look at, its first request may as well find it hot and warm. */

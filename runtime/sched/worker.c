@@ -1,5 +1,6 @@
 #include "sched/worker.h"
 
+#include "sched/doorbell.h"
 #include "sched/turns.h"
 #include "shm/bell.h"
 #include "shm/clock.h"
@@ -26,7 +27,7 @@
 
 #define AGING_INTERVAL (250 * MILLISECOND)
 
-/* Nothing rings when another worker frees an instance, or for a doorbell that cannot be watched. */
+/* Nothing rings when another worker frees an instance. */
 #define RETRY_INTERVAL (100 * MICROSECOND)
 
 static void note_answer(struct stream *stream, struct channel *channel)
@@ -188,19 +189,19 @@ static bool do_chore(struct stream *stream)
     return true;
 }
 
-/* Whether every doorbell is watched. */
-static bool announce_nap(struct stream *stream)
+/* Returns when the nap must end, for the sake of doorbells that are not watched. */
+static int64_t announce_nap(struct stream *stream, int64_t now)
 {
-    bool all_watched = true;
+    int64_t end = NEVER;
     struct channel *channel;
     stream->naps++;
     TAILQ_FOREACH (channel, &stream->members, member) {
         nap_announce(&channel->header->worker_nap, stream->naps);
-        if (!channel->doorbell.watched && io_watch(&stream->loop, &channel->doorbell) < 0)
-            all_watched = false;
+        int64_t next_look = channel->doorbell.watched ? NEVER : doorbell_watch(channel, now);
+        end = next_look < end ? next_look : end;
     }
     stream->nap_announced = true;
-    return all_watched;
+    return end;
 }
 
 /* Put off until the worker is idle again: a client rings at most once for a nap that is over. */
@@ -227,8 +228,9 @@ static bool find_last_requests(struct stream *stream)
 
 static void nap(struct stream *stream)
 {
-    age_if_due(stream, clock_now());
-    bool must_retry = !announce_nap(stream) || stream->is_blocked;
+    int64_t now = clock_now();
+    age_if_due(stream, now);
+    int64_t end = announce_nap(stream, now);
     bell_fence(); /* twin in the client's submit */
     if (find_last_requests(stream))
         return;
@@ -242,7 +244,7 @@ static void nap(struct stream *stream)
         lease_end(&stream->lease);
     if (stream->config.stats)
         stats_add(&stream->config.stats->sleeps, 1);
-    mailbox_sleep(&stream->mailbox, must_retry ? clock_now() + RETRY_INTERVAL : NEVER);
+    mailbox_sleep(&stream->mailbox, stream->is_blocked ? clock_now() + RETRY_INTERVAL : end);
 }
 
 /* How long to poll after the last work; negative for no limit. */
