@@ -78,15 +78,18 @@ static int exchange(ringside_client *client, struct message *request, struct mes
 {
     if (client->socket < 0)
         return -ECHILD;
+    if (!client->is_admin && message_fds_in_transit(request))
+        return -EACCES; /* the runtime would hang up */
     int64_t timed_out = clock_after(clock_now(), client->timeout);
     deadline = timed_out < deadline ? timed_out : deadline;
     int status = lock_by(&client->calling, deadline);
     if (status < 0)
         return status;
     request->header.id = ++client->last_id;
-    status = message_send_by(client->socket, request, deadline);
+    status = client->is_lost ? -EPIPE : message_send_by(client->socket, request, deadline);
     if (status == 0 || status == -EPIPE) /* it may have said why it hung up */
         status = await_reply(client, request->header.id, reply, files, deadline);
+    client->is_lost |= status == -EPIPE;
     pthread_mutex_unlock(&client->calling);
     return status;
 }
@@ -97,6 +100,11 @@ static int explain(int status, const struct message *reply)
         return failure_literal(status, "out of memory for the reply; the call may have succeeded");
     if (status == -EPIPE || status == -ECHILD)
         return failure_lost(status);
+    if (status == -EACCES)
+        return failure(status,
+                       "a change, or a request of over %d bytes, needs admin rights; they belong "
+                       "to the runtime's user, root and its --admin-group",
+                       MESSAGE_MOST_INLINE_BYTES);
     if (status == -ETIMEDOUT)
         return failure_literal(status, "the runtime did not reply within the timeout");
     return failure_system(status, "cannot talk to the runtime");

@@ -86,7 +86,11 @@ static int greet(ringside_client *client, const char *path)
     int status = client_call(client, CALL_HELLO, &hello, &reply, NULL);
     if (status == -EPIPE)
         return failure(-ECONNREFUSED, "the runtime on %s is going away", path);
-    return status < 0 ? status : reply_finish(&reply);
+    if (status < 0)
+        return status;
+    message_number(&reply); /* the version, which can only be ours */
+    client->is_admin = message_number(&reply);
+    return reply_finish(&reply);
 }
 
 static int reach_runtime(ringside_client *client, const char *socket_path)

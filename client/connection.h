@@ -13,6 +13,8 @@ struct ringside_client {
     int64_t timeout;
     pthread_mutex_t calling;
     uint64_t last_id;
+    bool is_lost; /* the runtime has hung up */
+    bool is_admin;
 
     /* Under handles_lock(). */
     LIST_ENTRY(ringside_client) link;

@@ -9,7 +9,7 @@ void message_free(struct message *message)
 {
     for (size_t i = 0; i < message->fd_count; i++)
         if (message->fds[i] >= 0)
-            close(message->fds[i]);
+            (message->close_fd ? message->close_fd : close)(message->fds[i]);
     free(message->body);
     *message = (struct message){0};
 }

@@ -11,6 +11,9 @@
 
 #define MESSAGE_MOST_FDS 4
 
+/* A longer body travels in a memfd. */
+#define MESSAGE_MOST_INLINE_BYTES 65536
+
 struct message_header {
     uint32_t call;
     int32_t status; /* in a reply; if negative, the only field is the error's text */
@@ -27,7 +30,14 @@ struct message {
     bool broken;
     int fds[MESSAGE_MOST_FDS];
     size_t fd_count;
+    int (*close_fd)(int fd); /* NULL: close() */
 };
+
+/* With the one for a long body. */
+static inline size_t message_fds_in_transit(const struct message *message)
+{
+    return message->fd_count + (message->header.body_bytes > MESSAGE_MOST_INLINE_BYTES);
+}
 
 void message_free(struct message *message);
 
@@ -55,6 +65,11 @@ int message_take_fd(struct message *message, size_t index);
  * Receiving also fails with -EBADMSG, and with -EMFILE, after which the header is valid. */
 int message_send(int socket, const struct message *message);
 int message_receive(int socket, size_t most_bytes, struct message *message);
+
+/* For a sender whose files could block whoever closes them. `close_fd` gets each one that is done
+ * with. If it is NULL, a message with descriptors fails with -EPERM and stays in the socket. */
+int message_receive_warily(int socket, size_t most_bytes, int (*close_fd)(int fd),
+                           struct message *message);
 
 /* Sends a failure as the reply to `call`. It needs no memory, so it can report the lack of that. */
 int message_refuse(int socket, const struct message_header *call, int status, const char *text);

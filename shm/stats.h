@@ -11,6 +11,7 @@
 
 #define STATS_VERSION 1
 #define STATS_NAME_BYTES 208
+#define STATS_COMMAND_BYTES 20
 #define STATS_STREAMS 256
 #define STATS_MODELS 512
 #define STATS_CELLS 1024
@@ -68,7 +69,7 @@ struct stats_labels {
         int32_t pid; /* 0 if it is outside the runtime's PID namespace */
         uint32_t uid;
         uint32_t channels;
-        char command[20];
+        char command[STATS_COMMAND_BYTES];
     } clients[STATS_CLIENTS];
 };
 

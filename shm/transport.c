@@ -12,11 +12,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_INLINE_BYTES 16384
+/* The kernel's limit for one packet. It would close any that found no room, on our thread. */
+#define MOST_PACKET_FDS 253
 
 union fd_space {
     struct cmsghdr aligned;
-    char bytes[CMSG_SPACE(MESSAGE_MOST_FDS * sizeof(int))];
+    char bytes[CMSG_SPACE(MOST_PACKET_FDS * sizeof(int))];
 };
 
 static int socket_error(void)
@@ -50,7 +51,7 @@ int message_send(int socket, const struct message *message)
     size_t bytes = message->header.body_bytes;
     if (message->broken)
         return -ENOMEM;
-    if (bytes <= MOST_INLINE_BYTES)
+    if (bytes <= MESSAGE_MOST_INLINE_BYTES)
         return send_packet(socket, message, bytes, message->fds, message->fd_count);
 
     int body = memfd_open("ringside-message");
@@ -73,13 +74,21 @@ int message_refuse(int socket, const struct message_header *call, int status, co
     return message_send(socket, &refusal);
 }
 
-static void adopt_fds(struct msghdr *packet, struct message *message)
+/* False if there were too many. */
+static bool adopt_fds(struct msghdr *packet, struct message *message)
 {
     struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
-    if (!rights || rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS)
-        return;
-    message->fd_count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    memcpy(message->fds, CMSG_DATA(rights), message->fd_count * sizeof(int));
+    bool has_fds = rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS;
+    size_t count = has_fds ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+    for (size_t i = 0; i < count; i++) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
+        if (i < MESSAGE_MOST_FDS)
+            message->fds[message->fd_count++] = fd;
+        else
+            message->close_fd(fd);
+    }
+    return count <= MESSAGE_MOST_FDS && !(packet->msg_flags & MSG_CTRUNC);
 }
 
 static int read_long_body(struct message *message)
@@ -90,56 +99,69 @@ static int read_long_body(struct message *message)
     ssize_t bytes = (ssize_t)message->header.body_bytes;
     /* Only memory has seals. Reading any other kind of file could block. */
     bool whole = fcntl(body, F_GET_SEALS) >= 0 && pread(body, message->body, bytes, 0) == bytes;
-    close(body);
+    message->close_fd(body);
     return whole ? 0 : -EBADMSG;
 }
 
-static int read_body(struct message *message, const uint8_t *inline_body, size_t inline_bytes,
-                     size_t most_bytes)
+/* Reads the next packet's header and leaves the packet, with its descriptors, in the socket. */
+static int peek(int socket, struct message_header *header, bool *has_fds)
 {
-    size_t bytes = message->header.body_bytes;
-    if (bytes > most_bytes || inline_bytes != (bytes <= MOST_INLINE_BYTES ? bytes : 0))
-        return -EBADMSG;
-    message->body = malloc(bytes + 1);
-    if (!message->body)
-        return -ENOMEM;
-    memcpy(message->body, inline_body, inline_bytes);
-    return bytes > inline_bytes ? read_long_body(message) : 0;
+    struct msghdr packet = {.msg_iov = &(struct iovec){header, sizeof *header}, .msg_iovlen = 1};
+    ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_PEEK);
+    /* A peer that closed with our message unread shows as a reset, ahead of its last words. */
+    if (got < 0 && errno == ECONNRESET)
+        got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_PEEK);
+    *has_fds = packet.msg_flags & MSG_CTRUNC;
+    return got < 0 ? socket_error() : got == 0 ? -EPIPE : 0;
 }
 
-int message_receive(int socket, size_t most_bytes, struct message *message)
+static int receive_packet(int socket, size_t most_bytes, struct message *message)
 {
-    *message = (struct message){0};
+    size_t bytes = message->header.body_bytes;
+    size_t inline_bytes = bytes <= MESSAGE_MOST_INLINE_BYTES ? bytes : 0;
+    message->body = bytes <= most_bytes ? malloc(bytes + 1) : NULL;
     union fd_space space;
-    uint8_t body[MOST_INLINE_BYTES];
-    struct iovec parts[] = {{&message->header, sizeof message->header}, {body, sizeof body}};
+    struct iovec parts[] = {{&message->header, sizeof message->header},
+                            {message->body, message->body ? inline_bytes : 0}};
     struct msghdr packet = {.msg_iov = parts,
                             .msg_iovlen = 2,
                             .msg_control = space.bytes,
                             .msg_controllen = sizeof space.bytes};
-    ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    /* A peer that closed with our message unread shows as a reset, ahead of its last words. */
+    int flags = MSG_DONTWAIT | MSG_CMSG_CLOEXEC | MSG_TRUNC;
+    ssize_t got = recvmsg(socket, &packet, flags);
     if (got < 0 && errno == ECONNRESET)
-        got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        got = recvmsg(socket, &packet, flags);
     if (got < 0)
         return socket_error();
-    adopt_fds(&packet, message);
+    bool has_all_fds = adopt_fds(&packet, message);
+    if (bytes > most_bytes || (size_t)got != sizeof message->header + inline_bytes)
+        return -EBADMSG;
+    if (!has_all_fds)
+        return -EMFILE;
+    if (!message->body)
+        return -ENOMEM;
+    return bytes > inline_bytes ? read_long_body(message) : 0;
+}
 
-    int status;
-    if (got == 0)
-        status = -EPIPE;
-    else if ((size_t)got < sizeof message->header || packet.msg_flags & MSG_TRUNC)
-        status = -EBADMSG;
-    else if (packet.msg_flags & MSG_CTRUNC)
-        status = -EMFILE;
-    else
-        status = read_body(message, body, (size_t)got - sizeof message->header, most_bytes);
+int message_receive_warily(int socket, size_t most_bytes, int (*close_fd)(int fd),
+                           struct message *message)
+{
+    *message = (struct message){.close_fd = close_fd};
+    bool has_fds;
+    int status = peek(socket, &message->header, &has_fds);
+    if (status == 0)
+        status = has_fds && !close_fd ? -EPERM : receive_packet(socket, most_bytes, message);
     if (status < 0) {
         struct message_header header = {message->header.call, .id = message->header.id};
         message_free(message);
         message->header = header;
     }
     return status;
+}
+
+int message_receive(int socket, size_t most_bytes, struct message *message)
+{
+    return message_receive_warily(socket, most_bytes, close, message);
 }
 
 static bool wait_for(int socket, short events, int64_t deadline)

@@ -2,9 +2,14 @@
 
 #include "shm/bell.h"
 
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The default limit on a process's mappings is lower. */
 #define MOST_RINGS 65536
@@ -21,6 +26,7 @@ static atomic_size_t rings_ever_used;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 static struct sigaction previous_action;
 static atomic_int alarm_fd;
+static int hole_trap = -1;
 
 static bool cover_with_zeros(struct guarded_ring *ring, const char *address)
 {
@@ -53,8 +59,29 @@ static void on_sigbus(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
-void guard_install(int alarm)
+/* A userfaultfd that nobody reads: it only turns a fault on a missing page into SIGBUS. */
+static int open_hole_trap(void)
 {
+    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+    struct uffdio_api api = {.api = UFFD_API, .features = UFFD_FEATURE_SIGBUS};
+    if (fd < 0 || ioctl(fd, UFFDIO_API, &api) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+void guard_trap_holes(const struct segment *ring)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    struct uffdio_register range = {{(uintptr_t)ring->base, (ring->size + page - 1) / page * page},
+                                    .mode = UFFDIO_REGISTER_MODE_MISSING};
+    if (hole_trap >= 0)
+        ioctl(hole_trap, UFFDIO_REGISTER, &range);
+}
+
+void guard_install(int alarm, bool traps_holes)
+{
+    hole_trap = traps_holes ? open_hole_trap() : -1;
     atomic_store(&alarm_fd, alarm);
     struct sigaction action = {.sa_sigaction = on_sigbus, .sa_flags = SA_SIGINFO};
     sigaction(SIGBUS, &action, &previous_action);

@@ -8,7 +8,12 @@
 
 struct guarded_ring;
 
-void guard_install(int alarm);
+/* Locked memory can leave no room for the zero pages, and then holes must not be trapped. */
+void guard_install(int alarm, bool traps_holes);
+
+/* A hole that is punched in the ring from now on counts as truncation. Where the host denies
+ * userfaultfd, the hole is filled again by a page fault on whoever touches it. */
+void guard_trap_holes(const struct segment *ring);
 
 /* These are for any thread. Forget a ring before unmapping it; NULL is allowed. */
 int guard_watch(const struct segment *ring, struct guarded_ring **guarded, struct error *error);

@@ -19,6 +19,7 @@ static int greet(struct task *task)
                     oldest, newest, PROTOCOL_VERSION);
     task->client->has_greeted = true;
     message_put_number(&task->reply, PROTOCOL_VERSION);
+    message_put_number(&task->reply, task->client->peer.is_admin);
     return 0;
 }
 

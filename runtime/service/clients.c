@@ -2,91 +2,26 @@
 
 #include "base/log.h"
 #include "service/calls.h"
+#include "service/disposal.h"
 #include "shm/bell.h"
 
-#include <linux/sockios.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-/* For one turn, so that nobody keeps the loop to themselves. */
-#define MOST_AT_ONCE 16
+/* For one turn, so that the others get theirs. */
+#define MOST_ACCEPTS_AT_ONCE 16
 
-/* Only an admin has lists of weights to send. */
-#define MOST_REQUEST_BYTES ((size_t)1 << 20)
-#define MOST_ADMIN_REQUEST_BYTES ((size_t)64 << 20)
+/* An admin's can list a model's weights. Anyone else's has to fit in a packet. */
+#define MOST_REQUEST_BYTES ((size_t)64 << 20)
 
 /* As the kernel counts them: some ten short replies. */
 #define MOST_UNREAD_BYTES 8192
-
-static void close_channel(struct open_channel *open)
-{
-    struct client *client = open->client;
-    struct service *service = client->service;
-    struct channel *channel = open->channel;
-    io_unwatch(&service->loop, &open->hang_up);
-    shutdown(channel->bell, SHUT_RDWR); /* the descriptor itself is the worker's a little longer */
-    stream_detach(open->stream->stream, channel, &service->loop);
-    reclaimer_retire(&service->reclaimer, &channel->reclaimable);
-    open->stream->channel_count--;
-    client->user->channel_count--;
-    atomic_fetch_sub(&client->user->bytes, open->bytes);
-    LIST_REMOVE(open, link);
-    free(open);
-}
-
-static void on_hang_up(struct io_watch *watch)
-{
-    if (bell_is_hung_up(watch->fd))
-        close_channel(OWNER_OF(watch, struct open_channel, hang_up));
-}
-
-int client_add_channel(struct client *client, struct channel *channel, struct stream_entry *stream,
-                       size_t bytes, struct error *error)
-{
-    struct io_loop *loop = &client->service->loop;
-    struct open_channel *open = malloc(sizeof *open);
-    if (!open)
-        return fail_memory(error);
-    *open = (struct open_channel){
-        client, channel, stream, bytes,
-        .hang_up = {.fd = channel->bell, .on_ready = on_hang_up, .hangs_up_on_death = true}};
-    int status = io_watch(loop, &open->hang_up);
-    if (status < 0) {
-        free(open);
-        return fail_system(error, status, "cannot watch the channel");
-    }
-    LIST_INSERT_HEAD(&client->channels, open, link);
-    stream_attach(stream->stream, channel, loop);
-    return 0;
-}
-
-struct open_channel *clients_next_channel(struct service *service, struct open_channel *previous)
-{
-    if (previous && LIST_NEXT(previous, link))
-        return LIST_NEXT(previous, link);
-    struct client *client =
-        previous ? LIST_NEXT(previous->client, link) : LIST_FIRST(&service->clients);
-    while (client && LIST_EMPTY(&client->channels))
-        client = LIST_NEXT(client, link);
-    return client ? LIST_FIRST(&client->channels) : NULL;
-}
-
-static void forget_idle_user(struct user *user)
-{
-    if (user->client_count > 0)
-        return;
-    LIST_REMOVE(user, link);
-    free(user);
-}
 
 static void free_if_done(struct client *client)
 {
     if (client->watch.fd >= 0 || client->task_count > 0)
         return;
-    client->user->client_count--;
-    forget_idle_user(client->user);
+    user_leave(client->user);
     free(client);
 }
 
@@ -96,51 +31,67 @@ void client_task_done(struct client *client)
     free_if_done(client);
 }
 
-void client_drop(struct client *client)
+static void stop_serving(struct client *client)
 {
-    for (struct open_channel *open = LIST_FIRST(&client->channels), *next; open; open = next) {
-        next = LIST_NEXT(open, link);
-        close_channel(open);
-    }
+    client_hang_up_channels(client);
     io_unwatch(&client->service->loop, &client->watch);
-    close(client->watch.fd);
-    client->watch.fd = -1;
+    if (client->is_caller)
+        TAILQ_REMOVE(&client->user->callers, client, as_caller);
+    client->is_caller = false;
+    client->is_dropped = true;
     LIST_REMOVE(client, link);
     client->service->client_count--;
+}
+
+static void close_client(struct client *client, bool take_pages)
+{
+    client_free_channels(client, take_pages);
+    io_unwatch(&client->service->loop, &client->watch);
+    connection_close(client->watch.fd);
+    client->watch.fd = -1;
+    client->user->unread_fds -= client->unread_fds;
+    TAILQ_REMOVE(&client->user->clients, client, of_user);
     free_if_done(client);
 }
 
-/* A descriptor that waits unread counts against the runtime's own limit. */
-static bool lets_replies_pile_up(int socket)
+/* Whether it holds nothing of the runtime's, or has hung up and so given its rings back. */
+static bool has_let_go(struct client *client)
 {
-    int unread = 0;
-    return ioctl(socket, SIOCOUTQ, &unread) == 0 && unread > MOST_UNREAD_BYTES;
+    return user_refund_fds(client) &&
+           (LIST_EMPTY(&client->channels) || bell_is_hung_up(client->watch.fd));
 }
 
-void client_send(struct client *client, const struct message *reply)
+static void on_dropped_client(struct io_watch *watch)
 {
-    int socket = client->watch.fd;
-    if (socket < 0)
-        return;
-    int status =
-        reply->fd_count && lets_replies_pile_up(socket) ? -EAGAIN : message_send(socket, reply);
-    /* Our own lack of descriptors or memory costs the client this call, not its channels. */
-    if (status < 0 && status != -EPIPE && status != -EAGAIN) {
-        struct error why;
-        error_set_system(&why, status, "the runtime cannot send its reply");
-        status = message_refuse(socket, &reply->header, -ENOSPC, why.message);
+    struct client *client = OWNER_OF(watch, struct client, watch);
+    if (has_let_go(client))
+        close_client(client, true);
+}
+
+/* It counts against its user until it has let go, or reconnecting would get round every limit. */
+static void drop(struct client *client)
+{
+    stop_serving(client);
+    shutdown(client->watch.fd, SHUT_WR);
+    client->watch.events = POLLOUT; /* comes up as replies are read */
+    client->watch.on_ready = on_dropped_client;
+    if (has_let_go(client))
+        close_client(client, true);
+    else if (io_watch(&client->service->loop, &client->watch) < 0)
+        close_client(client, false);
+}
+
+void clients_close_all(struct service *service)
+{
+    for (struct user *user = LIST_FIRST(&service->users), *next_user; user; user = next_user) {
+        next_user = LIST_NEXT(user, link);
+        for (struct client *client = TAILQ_FIRST(&user->clients), *next; client; client = next) {
+            next = TAILQ_NEXT(client, of_user);
+            if (!client->is_dropped)
+                stop_serving(client);
+            close_client(client, false);
+        }
     }
-    if (status < 0 && status != -EPIPE)
-        log_warning("dropping process %d: it does not take its replies", client->peer.pid);
-    if (status < 0)
-        client_drop(client);
-}
-
-void client_refuse(struct client *client, const struct message_header *call, int status,
-                   const char *text)
-{
-    if (message_refuse(client->watch.fd, call, status, text) < 0)
-        client_drop(client);
 }
 
 void clients_drop_truncators(struct service *service)
@@ -148,103 +99,184 @@ void clients_drop_truncators(struct service *service)
     for (struct open_channel *open = NULL; (open = clients_next_channel(service, open));) {
         if (!guard_was_tripped(open->channel->guarded))
             continue;
-        log_warning("dropping process %d: it truncated its ring", open->client->peer.pid);
-        client_drop(open->client);
+        log_warning("dropping process %d: it truncated its ring or punched a hole in it",
+                    open->client->peer.pid);
+        drop(open->client);
         open = NULL;
     }
+}
+
+static int send_reply(struct client *client, const struct message *reply)
+{
+    struct error why;
+    int socket = client->watch.fd;
+    size_t fd_count = message_fds_in_transit(reply);
+    if (fd_count && connection_unread_bytes(socket) > MOST_UNREAD_BYTES)
+        return -EAGAIN;
+    if (fd_count == 0 || user_charge_fds(client, fd_count, &why) == 0) {
+        int status = message_send(socket, reply);
+        if (status == 0 || status == -EPIPE || status == -EAGAIN)
+            return status;
+        error_set_system(&why, status, "the runtime cannot send its reply");
+    }
+    /* A lack of descriptors or memory costs the client this call, not its channels. */
+    return message_refuse(socket, &reply->header, -ENOSPC, why.message);
+}
+
+void client_send(struct client *client, const struct message *reply)
+{
+    int status = client->is_dropped ? 0 : send_reply(client, reply);
+    if (status < 0 && status != -EPIPE)
+        log_warning("dropping process %d: it does not take its replies", client->peer.pid);
+    if (status < 0)
+        drop(client);
+}
+
+void client_refuse(struct client *client, const struct message_header *call, int status,
+                   const char *text)
+{
+    if (message_refuse(client->watch.fd, call, status, text) < 0)
+        drop(client);
 }
 
 /* False when there is no more to read for now. */
 static bool read_request(struct client *client)
 {
     struct message request;
-    size_t most_bytes = client->peer.is_admin ? MOST_ADMIN_REQUEST_BYTES : MOST_REQUEST_BYTES;
-    int status = message_receive(client->watch.fd, most_bytes, &request);
+    bool is_admin = client->peer.is_admin;
+    int status = message_receive_warily(client->watch.fd,
+                                        is_admin ? MOST_REQUEST_BYTES : MESSAGE_MOST_INLINE_BYTES,
+                                        is_admin ? dispose_file : NULL, &request);
     if (status == -EAGAIN)
         return false;
     if (status == 0 || status == -EMFILE || status == -ENOMEM) {
         calls_handle(client, &request, status);
-        return client->watch.fd >= 0;
+        return !client->is_dropped;
     }
     if (status != -EPIPE)
-        log_warning("dropping process %d: it sent a malformed message", client->peer.pid);
-    client_drop(client);
+        log_warning("dropping process %d: it sent %s", client->peer.pid,
+                    status == -EPERM ? "descriptors without admin rights" : "a malformed message");
+    drop(client);
     return false;
+}
+
+static void join_callers(struct client *client)
+{
+    if (!client->is_caller)
+        TAILQ_INSERT_TAIL(&client->user->callers, client, as_caller);
+    client->is_caller = true;
+}
+
+/* One request for each user in turn, so that many connections buy no more of the loop than one. */
+static void take_turn(struct io_watch *turn)
+{
+    struct user *user = OWNER_OF(turn, struct user, turn);
+    struct client *client = TAILQ_FIRST(&user->callers);
+    if (!client)
+        return;
+    TAILQ_REMOVE(&user->callers, client, as_caller);
+    client->is_caller = false;
+    client->task_count++; /* so that it outlives being dropped in here */
+    if (read_request(client))
+        join_callers(client);
+    if (!TAILQ_EMPTY(&user->callers))
+        io_requeue(&user->service->loop, turn);
+    client_task_done(client);
 }
 
 static void on_request(struct io_watch *watch)
 {
     struct client *client = OWNER_OF(watch, struct client, watch);
-    client->task_count++; /* so that it outlives being dropped in here */
-    int budget = MOST_AT_ONCE;
-    while (budget > 0 && read_request(client))
-        budget--;
-    if (budget == 0)
-        io_requeue(&client->service->loop, watch);
-    client_task_done(client);
+    struct io_watch *turn = &client->user->turn;
+    join_callers(client);
+    turn->on_ready = take_turn;
+    if (!turn->queued)
+        take_turn(turn);
 }
 
-static struct user *find_user(struct service *service, uid_t uid)
+/* Makes room by dropping the user's oldest connection that has said nothing, if there is one. */
+static bool evict_silent(struct user *user)
+{
+    struct client *client;
+    TAILQ_FOREACH (client, &user->clients, of_user) {
+        struct pollfd request = {.fd = client->watch.fd, .events = POLLIN};
+        if (client->has_greeted || client->is_dropped || poll(&request, 1, 0) != 0)
+            continue;
+        connection_refuse(client->watch.fd, -ENOSPC,
+                          "the runtime was at a limit, and this connection had said nothing");
+        drop(client);
+        return true;
+    }
+    return false;
+}
+
+static bool evict_any_silent(struct service *service)
 {
     struct user *user;
     LIST_FOREACH (user, &service->users, link)
-        if (user->uid == uid)
-            return user;
-    user = calloc(1, sizeof *user);
-    if (user) {
-        user->uid = uid;
-        LIST_INSERT_HEAD(&service->users, user, link);
-    }
-    return user;
+        if (evict_silent(user))
+            return true;
+    return false;
 }
 
+/* The user counts the client already. */
 static int admit(struct client *client, struct error *error)
 {
     struct service *service = client->service;
-    int status = connection_peer(client->watch.fd, service->settings->admin_group, &client->peer);
+    struct user *user = client->user;
+    int status = user_check_disposal(user, error);
     if (status < 0)
-        return fail_system(error, status, "cannot tell who is connecting");
-    struct user *user = client->user = find_user(service, client->peer.uid);
-    if (!user)
-        return fail_memory(error);
-    if ((int64_t)user->client_count >= service->settings->max_user_clients)
-        status =
-            fail(error, -ENOSPC, "user %u has %zu connections, the runtime's --max-user-clients",
-                 user->uid, user->client_count);
-    else if ((status = io_watch(&service->loop, &client->watch)) < 0)
-        error_set_system(error, status, "cannot watch the connection");
-    else
-        user->client_count++;
-    forget_idle_user(user);
-    return status;
+        return status;
+    if ((int64_t)user->client_count > service->settings->max_user_clients && !evict_silent(user))
+        return fail(error, -ENOSPC, "user %u has %zu connections, the runtime's --max-user-clients",
+                    user->uid, user->client_count - 1);
+    status = io_watch(&service->loop, &client->watch);
+    if (status < 0)
+        return fail_system(error, status, "cannot watch the connection");
+    connection_allow_fds(client->watch.fd, true);
+    TAILQ_INSERT_TAIL(&user->clients, client, of_user);
+    LIST_INSERT_HEAD(&service->clients, client, link);
+    service->client_count++;
+    return 0;
 }
 
-static void add_client(struct service *service, int socket)
+static int add_client(struct service *service, int socket, struct error *error)
 {
-    struct error error;
+    struct peer peer;
+    int status = connection_peer(socket, service->settings->admin_group, &peer);
+    if (status < 0)
+        return fail_system(error, status, "cannot tell who is connecting");
+    struct user *user = user_enter(service, peer.uid);
+    if (!user)
+        return fail_memory(error);
     struct client *client = malloc(sizeof *client);
     if (client)
         *client = (struct client){
-            service, .watch = {socket, POLLIN, .on_ready = on_request, .hangs_up_on_death = true}};
-    int status = client ? admit(client, &error) : fail_memory(&error);
+            service, user, peer,
+            .watch = {socket, POLLIN, .on_ready = on_request, .hangs_up_on_death = true}};
+    status = client ? admit(client, error) : fail_memory(error);
     if (status < 0) {
-        connection_refuse(socket, status, error.message);
         free(client);
-        return;
+        user_leave(user);
     }
-    LIST_INSERT_HEAD(&service->clients, client, link);
-    service->client_count++;
+    return status;
 }
 
 void clients_accept(struct io_watch *watch)
 {
     struct service *service = OWNER_OF(watch, struct service, listener.watch);
-    for (int i = 0; i < MOST_AT_ONCE; i++) {
+    for (int i = 0; i < MOST_ACCEPTS_AT_ONCE; i++) {
+        struct error error;
         int socket = listener_accept(&service->listener);
+        if (socket == -EMFILE && !evict_any_silent(service))
+            socket = listener_turn_away(&service->listener);
         if (socket == -EAGAIN)
             return;
-        if (socket >= 0)
-            add_client(service, socket);
+        int status = socket < 0 ? 0 : add_client(service, socket, &error);
+        if (status < 0) {
+            connection_refuse(socket, status, error.message);
+            connection_close(socket);
+        }
     }
     io_requeue(&service->loop, watch);
 }

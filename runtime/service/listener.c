@@ -1,7 +1,8 @@
 #include "service/listener.h"
 
+#include "service/connection.h"
+#include "service/disposal.h"
 #include "shm/clock.h"
-#include "shm/message.h"
 #include "shm/paths.h"
 
 #include <fcntl.h>
@@ -78,6 +79,8 @@ static int bind_and_listen(struct listener *listener, const struct settings *set
                            "cannot give %s to group %u, which the runtime must be in", path,
                            settings->socket_group);
     }
+    /* Until it is admitted, or one that is turned away could still leave us a file to close. */
+    connection_allow_fds(fd, false);
     if (chmod(path, mode) < 0 || listen(fd, SOMAXCONN) < 0) {
         int status = system_error();
         return fail_system(error, status, "cannot listen on %s", path);
@@ -107,6 +110,12 @@ int listener_open(struct listener *listener, const struct settings *settings, st
     return status;
 }
 
+static bool is_anyone_waiting(const struct listener *listener)
+{
+    struct pollfd waiting = {.fd = listener->watch.fd, .events = POLLIN};
+    return poll(&waiting, 1, 0) == 1 && waiting.revents & POLLIN;
+}
+
 void listener_close(struct listener *listener)
 {
     struct stat info;
@@ -114,16 +123,10 @@ void listener_close(struct listener *listener)
         info.st_ino == listener->identity.st_ino && info.st_dev == listener->identity.st_dev)
         unlink(listener->address.sun_path);
     if (listener->watch.fd >= 0)
-        close(listener->watch.fd);
+        (is_anyone_waiting(listener) ? dispose_file : close)(listener->watch.fd);
     if (listener->spare_fd >= 0)
         close(listener->spare_fd);
     listener->watch.fd = listener->spare_fd = -1;
-}
-
-void connection_refuse(int socket, int status, const char *text)
-{
-    message_refuse(socket, &(struct message_header){.call = CALL_HELLO}, status, text);
-    close(socket);
 }
 
 static int accept_one(const struct listener *listener)
@@ -139,39 +142,21 @@ int listener_accept(struct listener *listener)
     int fd = accept_one(listener);
     if (fd >= 0 || fd == -ECONNABORTED || fd == -EINTR)
         return fd;
-    if ((fd != -EMFILE && fd != -ENFILE) || listener->spare_fd < 0)
-        return -EAGAIN; /* trying again at once would only spin */
+    /* After any other failure, trying again at once would only spin. */
+    return (fd == -EMFILE || fd == -ENFILE) && is_anyone_waiting(listener) ? -EMFILE : -EAGAIN;
+}
+
+int listener_turn_away(struct listener *listener)
+{
+    if (listener->spare_fd < 0)
+        return -EAGAIN;
     close(listener->spare_fd);
-    fd = accept_one(listener);
-    if (fd >= 0)
+    int fd = accept_one(listener);
+    if (fd >= 0) {
         connection_refuse(fd, -ENOSPC,
                           "the runtime is out of descriptors; raise its open file limit");
+        connection_close(fd);
+    }
     listener->spare_fd = open_spare();
     return fd >= 0 ? -EMFILE : -EAGAIN;
-}
-
-static bool is_in_group(int socket, gid_t group)
-{
-    socklen_t size = 0;
-    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
-    gid_t *groups = size ? malloc(size) : NULL;
-    bool found = false;
-    if (groups && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
-        for (size_t i = 0; i < size / sizeof *groups; i++)
-            found |= groups[i] == group;
-    free(groups);
-    return found;
-}
-
-int connection_peer(int socket, gid_t admin_group, struct peer *peer)
-{
-    struct ucred credentials;
-    socklen_t size = sizeof credentials;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
-        return system_error();
-    bool in_admin_group = admin_group != NO_GROUP &&
-                          (credentials.gid == admin_group || is_in_group(socket, admin_group));
-    *peer = (struct peer){credentials.pid, credentials.uid,
-                          credentials.uid == 0 || credentials.uid == geteuid() || in_admin_group};
-    return 0;
 }

@@ -1,4 +1,4 @@
-/* The control socket, and who is on the other end of a connection. */
+/* The control socket. */
 #pragma once
 
 #include "service/settings.h"
@@ -20,16 +20,9 @@ int listener_open(struct listener *listener, const struct settings *settings, st
 /* Removes the socket. Harmless the second time, and after a failed open. */
 void listener_close(struct listener *listener);
 
-/* A connection, or -EAGAIN if none is waiting; after any other failure, call again. */
+/* A connection; -EAGAIN if none is waiting, or -EMFILE if there is no descriptor for the one that
+ * is. After any other failure, call again. */
 int listener_accept(struct listener *listener);
 
-/* Tells the peer why, and closes the connection. */
-void connection_refuse(int socket, int status, const char *text);
-
-struct peer {
-    pid_t pid;
-    uid_t uid;
-    bool is_admin;
-};
-
-int connection_peer(int socket, gid_t admin_group, struct peer *peer);
+/* Refuses that one. Returns -EMFILE, or -EAGAIN if even this cannot be done. */
+int listener_turn_away(struct listener *listener);

@@ -136,6 +136,8 @@ static int accept_open(struct task *task)
     if (status == 0)
         status = check_stream(opening);
     if (status == 0)
+        status = user_check_disposal(task->client->user, error);
+    if (status == 0)
         status = count_channel(opening);
     if (status < 0)
         return status;
@@ -153,7 +155,7 @@ static int begin_open(struct task *task)
     struct opening *opening = (struct opening *)task;
     if (!task->model)
         return 0;
-    if (task->client->watch.fd < 0)
+    if (task->client->is_dropped)
         return fail(task_error(task), -EPIPE, "the client has gone");
     if (task->model->container != opening->channel->container)
         return fail_unloaded(opening);
@@ -217,20 +219,25 @@ static uint32_t timing_period(const struct opening *opening)
     return !channel->stats ? 0 : run_ns > 0 && run_ns < ALWAYS_TIMED_NS ? SAMPLING_PERIOD : 1;
 }
 
+static int put_duplicate(struct message *reply, int fd)
+{
+    int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (duplicate < 0)
+        return system_error();
+    message_put_fd(reply, duplicate);
+    return 0;
+}
+
 static int write_reply(struct opening *opening, int client_bell)
 {
     struct message *reply = &opening->task.reply;
     struct channel *channel = opening->channel;
-    int doorbell = fcntl(channel->doorbell.fd, F_DUPFD_CLOEXEC, 0);
-    if (doorbell < 0) {
-        int status = system_error();
-        close(client_bell);
-        return fail_system(task_error(&opening->task), status, "cannot create the channel's bells");
-    }
-    message_put_fd(reply, channel->segment.fd);
-    message_put_fd(reply, doorbell);
+    int status = put_duplicate(reply, channel->segment.fd);
+    if (status == 0)
+        status = put_duplicate(reply, channel->doorbell.fd);
     message_put_fd(reply, client_bell);
-    channel->segment.fd = -1;
+    if (status < 0)
+        return fail_system(task_error(&opening->task), status, "cannot hand the channel over");
     message_put_numbers(reply, &channel->layout, sizeof channel->layout);
     message_put_number(reply, (uint64_t)opening->stream->settings.cpu);
     message_put_number(reply, channel->keys);
@@ -255,6 +262,9 @@ static int run_open(struct task *task)
     if (status == 0)
         status = channel_allocate(opening->channel, model, kind, opening->stream->node,
                                   &client_bell, task_error(task));
+    /* No guard can help a device whose pages were taken away. */
+    if (status == 0 && !opening->channel->device_memory)
+        guard_trap_holes(&opening->channel->segment);
     if (status == 0)
         status = write_reply(opening, client_bell);
     lineup_release(&opening->lineup); /* here, in case this is the last reference */
@@ -269,7 +279,7 @@ static int finish_open(struct task *task)
 {
     struct opening *opening = (struct opening *)task;
     struct model *model = registry_find(task->service, opening->model_name);
-    if (task->client->watch.fd < 0)
+    if (task->client->is_dropped)
         return fail(task_error(task), -EPIPE, "the client has gone");
     if (!model || model->container != opening->channel->container)
         return fail_unloaded(opening);

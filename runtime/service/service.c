@@ -157,7 +157,7 @@ static int start_watching(struct service *service, struct error *error)
         status = io_watch(&service->loop, &service->listener.watch);
     if (status < 0)
         return fail_system(error, status, "cannot set up the control loop");
-    guard_install(service->guard_alarm.fd);
+    guard_install(service->guard_alarm.fd, !service->settings->mlock);
     return 0;
 }
 
@@ -180,8 +180,7 @@ static bool wind_up(struct service *service)
 {
     io_unwatch(&service->loop, &service->listener.watch);
     listener_close(&service->listener);
-    while (!LIST_EMPTY(&service->clients))
-        client_drop(LIST_FIRST(&service->clients));
+    clients_close_all(service);
     if (service->task_count > 0 || (service->is_stopping && !has_drained(service)))
         return false;
     int64_t deadline = clock_now() + 10 * SECOND; /* they are idle, but the host may be busy */

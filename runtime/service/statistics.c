@@ -119,13 +119,14 @@ static void read_command(pid_t pid, char *command, size_t size)
 static void label_clients(const struct service *service, struct stats_labels *labels)
 {
     uint32_t count = 0;
-    const struct client *client = LIST_FIRST(&service->clients);
+    struct client *client = LIST_FIRST(&service->clients);
     for (; client && count < STATS_CLIENTS; client = LIST_NEXT(client, link), count++) {
         labels->clients[count].pid = client->peer.pid;
         labels->clients[count].uid = client->peer.uid;
         labels->clients[count].channels = 0;
-        read_command(client->peer.pid, labels->clients[count].command,
-                     sizeof labels->clients[count].command);
+        if (!*client->command)
+            read_command(client->peer.pid, client->command, sizeof client->command);
+        memcpy(labels->clients[count].command, client->command, sizeof client->command);
         const struct open_channel *open;
         LIST_FOREACH (open, &client->channels, link)
             labels->clients[count].channels++;

@@ -25,7 +25,7 @@ FROM_BYTES, FROM_WEIGHTS = 1, 2
 def connection(serve):
     serve("policy.onnx", "--wait", "sleep")
     connection = Connection()
-    assert connection.call(1, MAGIC, 1, 1).number() == 1
+    assert connection.call(1, MAGIC, 1, 1).numbers(2) == (1, 1)
     return connection
 
 
@@ -157,7 +157,7 @@ def npy(array):
 
 
 def test_files_and_long_bodies(connection):
-    model, note = onnx.load("policy.onnx"), "long " * 5000
+    model, note = onnx.load("policy.onnx"), "long " * 15000
     onnx.helper.set_model_props(model, {note: note})
     onnx.save(model, "split.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
     files = {

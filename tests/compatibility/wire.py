@@ -11,7 +11,7 @@ from dataclasses import dataclass
 HANG_LIMIT_SECONDS = 120
 MAGIC = int.from_bytes(b"RINGSIDE", "little")
 HEADER = struct.Struct("=IiQQ")
-MOST_INLINE_BYTES = 16384
+MOST_INLINE_BYTES = 65536
 FLOAT32 = 1
 
 

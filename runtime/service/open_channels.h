@@ -1,0 +1,28 @@
+/* The channels that clients have open. */
+#pragma once
+
+#include "service/runtime.h"
+
+struct client;
+
+struct open_channel {
+    struct client *client;
+    struct channel *channel;
+    struct stream_entry *stream; /* NULL once it is no longer served */
+    size_t bytes;
+    struct io_watch hang_up;
+    LIST_ENTRY(open_channel) link;
+};
+
+/* Hands a finished channel to its stream. The user and the stream count it already. */
+int client_add_channel(struct client *client, struct channel *channel, struct stream_entry *stream,
+                       size_t bytes, struct error *error);
+
+/* Ends their service. They keep their answers, and count against the user, until they are freed. */
+void client_hang_up_channels(struct client *client);
+
+/* A client that may still be reading its answers must keep their pages. */
+void client_free_channels(struct client *client, bool take_pages);
+
+/* Every served channel, as in: for (open = NULL; (open = clients_next_channel(service, open));) */
+struct open_channel *clients_next_channel(struct service *service, struct open_channel *previous);
