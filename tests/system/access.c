@@ -1,37 +1,13 @@
 /* Who may connect, and who may change what is served. */
 #include "support/support.h"
 
-#include <grp.h>
-
-/* Numbers that need no account. */
-enum { OWNER = 61001, STRANGER = 61002, USERS = 61003, ADMINS = 61004 };
-
-static void become(uid_t user, gid_t group, gid_t supplementary)
-{
-    CHECK_OK(setgroups(1, &supplementary));
-    CHECK_OK(setresgid(group, group, group));
-    CHECK_OK(setresuid(user, user, user));
-}
+#include "support/users.h"
 
 static void prepare_for_other_users(void)
 {
-    umask(022);
-    if (geteuid() != 0 || chown(".", OWNER, OWNER) < 0)
-        skip("acting as other users needs root");
-    CHECK_OK(chmod(".", 0755));
+    admit_other_users(OWNER);
     layers_model(1);
     layers_checkpoint(2);
-}
-
-static void act_as(uid_t user, gid_t group, gid_t supplementary, void (*body)(void))
-{
-    pid_t child = fork_child();
-    if (child == 0) {
-        become(user, group, supplementary);
-        body();
-        _exit(0);
-    }
-    CHECK_EQUAL(exit_status(child), 0);
 }
 
 static void be_turned_away(void)

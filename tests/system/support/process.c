@@ -59,6 +59,22 @@ bool is_asleep(pid_t thread)
     return strstr(read_proc(thread, "status"), "State:\tS");
 }
 
+static int64_t cpu_time(pid_t process)
+{
+    clockid_t clock;
+    struct timespec used;
+    CHECK_OK(clock_getcpuclockid(process, &clock));
+    CHECK_OK(clock_gettime(clock, &used));
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+bool is_idle(pid_t process)
+{
+    int64_t before = cpu_time(process);
+    sleep_for(MOMENT);
+    return cpu_time(process) - before < MOMENT / 1000;
+}
+
 int64_t page_faults(pid_t thread)
 {
     enum { FIELDS_FROM_NAME_TO_MINOR_FAULTS = 8 };

@@ -12,6 +12,10 @@ pid_t worker_of(const char *stream);
 int64_t status_number(pid_t thread, const char *field);
 
 bool is_asleep(pid_t thread);
+
+/* Whether all its threads together use next to no CPU time for a moment. */
+bool is_idle(pid_t process);
+
 int64_t page_faults(pid_t thread);
 int64_t count_descriptors(pid_t process);
 
