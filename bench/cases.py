@@ -63,7 +63,7 @@ class Case:
                 at = tuple(np.argwhere(wrong)[0])
                 raise BenchmarkError(
                     f"{self.name}: for input {at[0]}, {side} gave {answers[name][at]} in "
-                    f'"{name}" where ONNX Runtime gave {expected[name][at]}'
+                    f'"{name}" where the reference gave {expected[name][at]}'
                 )
 
 

@@ -141,11 +141,11 @@ class Lab:
 
     def onnxruntime(self, case: Case, **options: object) -> Side:
         (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
-        return self.peer("onnxruntime", case, library, **options)
+        return self.reference("onnxruntime", case, library=library, **options)
 
-    def peer(self, contender: str, case: Case, library: Path, **options: object) -> Side:
+    def reference(self, contender: str, case: Case, **options: object) -> Side:
         """A library in process. Its answers become what the case's other sides must give."""
-        options |= case.write(self.scratch) | {"library": library, "model": case.peer_model}
+        options |= case.write(self.scratch) | {"model": case.peer_model}
         side = Side(self._probe(contender, **options))
         with side.turn() as probe:
             self._expected[case.name, case.keys] = probe.answers(case.answer_layout())
@@ -163,6 +163,10 @@ class Lab:
             self.onnxruntime(case)
         case.check(answers, self._expected[case.name, case.keys], contender)
         return side
+
+    def peer(self, contender: str, case: Case, **options: object) -> Side:
+        """Another library in process, whose answers must be the reference's."""
+        return self._checked(contender, case, None, **options)
 
     def ring(
         self, case: Case, runtime: Runtime | None = None, wait: str = "spin", **options: object

@@ -7,7 +7,7 @@ from inspect import cleandoc
 from ..lab import Lab
 from ..report import Line
 from ..workloads.shapes import OTHER_SIZES
-from . import backends, floors, loading, models, python, scheduling, state, swaps, transport
+from . import backends, floors, loading, models, peers, python, scheduling, state, swaps, transport
 
 PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
 
@@ -39,6 +39,7 @@ BENCHMARKS = {
     "avx2": Benchmark(models.avx2, ["AVX2", "AVX-512", "result"], WORKLOADS),
     "sizes": Benchmark(models.sizes, ["shape", *PEER], OTHER_SIZES),
     "published": Benchmark(models.published, PEER, [PUBLISHED]),
+    "peers": Benchmark(peers.peers, peers.HEADINGS, [*WORKLOADS, *OTHER_SIZES, PUBLISHED]),
     "floors": Benchmark(floors.floors, floors.HEADINGS, [*WORKLOADS, *OTHER_SIZES]),
     "backends": Benchmark(backends.backends, against("in process")),
     "python": Benchmark(python.python, PEER),

@@ -1,9 +1,7 @@
 """What the ring adds to a library that could be called in process."""
 
-import importlib.util
-import runpy
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -12,11 +10,11 @@ import onnxruntime
 
 from ..cases import INPUTS, Case
 from ..lab import Lab, Side
+from ..peers import installs
+from ..processes import Unavailable
 from ..report import Line, Row, judged, microseconds
 
 WORKLOADS = ["signal", "policy", "lstm_step", "encoder"]
-PACKAGE_WIDTHS = [32, 64, 64, 1]
-EXPORTER = Path(__file__).parents[2] / "client/python/ringside/aoti.py"
 
 
 def added(lab: Lab, label: str, in_process: Side, ring: Side) -> Row:
@@ -27,21 +25,29 @@ def added(lab: Lab, label: str, in_process: Side, ring: Side) -> Row:
     return Row(label, microseconds(ours), microseconds(peer), result)
 
 
-def package_case(folder: Path) -> Case:
-    """An MLP of the shape of `signal`, compiled once for each version of PyTorch."""
-    torch = importlib.import_module("torch")
-    path = folder / f"signal-{torch.__version__}.pt2"
-    if not path.exists():
-        layers = [torch.nn.Linear(*widths) for widths in pairwise(PACKAGE_WIDTHS)]
-        steps = [step for layer in layers for step in (torch.nn.ReLU(), layer)]
-        export = runpy.run_path(str(EXPORTER))["export_aoti"]
-        example = torch.zeros(1, PACKAGE_WIDTHS[0])
-        module = torch.nn.Sequential(*steps[1:])
-        unfinished = folder / "unfinished.pt2"
-        export(module, example, unfinished, input_names=["x"], output_names=["y"]).rename(path)
-    rows = np.random.default_rng(0).standard_normal([INPUTS, 1, PACKAGE_WIDTHS[0]], np.float32)
-    answer = np.zeros([1, PACKAGE_WIDTHS[-1]], np.float32)
-    return Case("package", path, path, {"x": rows}, {"y": answer})
+def plugin_row(lab: Lab) -> Row:
+    """The example plugin, with its mean and covariance sent in each request."""
+    path, random = lab.build / "client/examples/kalman.so", np.random.default_rng(0)
+    inputs = {
+        "position": random.standard_normal([INPUTS, 2]),
+        "mean": random.standard_normal([INPUTS, 4]),
+        "covariance": random.uniform(1, 2, [INPUTS, 4, 1]) * np.eye(4),
+    }
+    outputs = {"estimate": np.zeros(4), "next_mean": np.zeros(4), "next_covariance": np.eye(4)}
+    case = Case("kalman", path, path, inputs, outputs)
+    with lab.experiment():
+        peer = lab.reference("plugin", case, cpu=lab.cpus.worker)
+        return added(lab, "a plugin, `kalman`", peer, lab.ring(case))
+
+
+def package_row(lab: Lab) -> Row:
+    library = installs.torch().folder
+    with lab.experiment():
+        case = lab.case("signal")
+        case = replace(case, model=installs.package_compiler().compile(case.model, {}))
+        peer = lab.peer("package", case, library=library, model=case.model, cpu=lab.cpus.worker)
+        ring = lab.ring(case, lab.serve(case, flags=[f"--libtorch={library}"]))
+        return added(lab, "AOTInductor, `signal`", peer, ring)
 
 
 def backends(lab: Lab) -> Iterator[Line]:
@@ -57,15 +63,8 @@ def backends(lab: Lab) -> Iterator[Line]:
             ring = lab.ring(case, lab.serve(case, flags=flags))
             row = added(lab, f"ONNX Runtime, `{name}`", peer, ring)
         yield row
-
-    label, torch = "AOTInductor, `signal`", importlib.util.find_spec("torch")
-    if not torch or not torch.origin:
-        yield "Skipped AOTInductor: it needs PyTorch."
-        return
-    library = Path(torch.origin).parent
-    with lab.experiment():
-        case = package_case(lab.build / "bench")
-        peer = lab.peer("package", case, library, cpu=lab.cpus.worker)
-        ring = lab.ring(case, lab.serve(case, flags=[f"--libtorch={library}"]))
-        row = added(lab, label, peer, ring)
-    yield row
+    yield plugin_row(lab)
+    try:
+        yield package_row(lab)
+    except Unavailable as reason:
+        yield f"Skipped AOTInductor: {reason}."
