@@ -6,10 +6,13 @@
 #include "cli/output.h"
 #include "formats/format.h"
 #include "formats/tensor_files.h"
+#include "service/model_files.h"
 #include "service/model_report.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static json_t *report_tensors(const struct tensor_list *tensors)
 {
@@ -55,15 +58,35 @@ static int report_checkpoint(const struct arguments *arguments, const char *path
     return status;
 }
 
+/* So that a large model is not read twice. A pipe can be read only once, and is left for the model.
+ */
+static bool may_be_checkpoint(const char *path)
+{
+    struct stat file;
+    int fd = stat(path, &file) == 0 && S_ISREG(file.st_mode) ? file_open(AT_FDCWD, path, NULL) : -1;
+    if (fd < 0)
+        return false;
+    uint8_t start[16] = {0};
+    bool is_read = read(fd, start, sizeof start) > 0;
+    close(fd);
+    enum file_format format;
+    return is_read && (memcmp(start, "PK", 2) == 0 ||
+                       (format_detect((struct bytes){start, sizeof start}, &format, NULL) == 0 &&
+                        format == FORMAT_SAFETENSORS));
+}
+
 int inspect_checkpoint(const struct arguments *arguments, const char *path, struct error *error)
 {
-    /* A pipe can be read only once, and is left for the model. */
-    struct stat file;
-    struct bytes contents;
-    if (stat(path, &file) < 0 || !S_ISREG(file.st_mode) ||
-        file_read_path(AT_FDCWD, path, &contents, NULL) < 0)
+    if (!may_be_checkpoint(path))
         return NO_CHECKPOINT;
-    int status = report_checkpoint(arguments, path, contents, error);
-    bytes_free(&contents);
+    struct model_options options = {0};
+    struct model_files files = {0};
+    int status = flag_model_options(arguments, &options, error);
+    if (status == 0)
+        status = model_files_read(path, &options, &files, error);
+    if (status == 0)
+        status = report_checkpoint(arguments, path, files.contents, error);
+    model_files_free(&files);
+    model_options_free(&options);
     return status;
 }

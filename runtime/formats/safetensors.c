@@ -127,8 +127,10 @@ static int parse_header(struct bytes contents, json_t **header, struct bytes *da
     if (contents.size >= sizeof length)
         memcpy(&length, contents.data, sizeof length);
     if (length > MOST_HEADER_BYTES)
-        return fail(error, -EINVAL, "it is not a safetensors file: its header would have %zu bytes",
-                    (size_t)length);
+        return fail(error, -EINVAL,
+                    "it is not a safetensors file: its header would have %zu bytes, and the "
+                    "format's limit is %d",
+                    (size_t)length, MOST_HEADER_BYTES);
     if (!range_fits(sizeof length, length, contents.size))
         return fail(error, -EINVAL,
                     "it is truncated inside its header; finish writing or copying it first");

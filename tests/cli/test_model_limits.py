@@ -26,6 +26,7 @@ from tests.cli.support import (
     weights,
 )
 from tests.support import RINGSIDE, graph_model, node, ringside
+from tests.support.package import CAN_IMPORT
 
 GRAPH_TAG = b"\x3a"
 
@@ -111,7 +112,7 @@ def high_rank():
 
 
 def high_rank_inside():
-    return reduced(spread("large", *[1] * 9))
+    return graph_model([*spread("a", *[1] * 9), node("ReduceMax", "a", "y", keepdims=0)], X, "y")
 
 
 def large_input():
@@ -152,6 +153,12 @@ def long_to_find_a_shape():
     return graph_model(nodes, X, "y", {"flat": np.int64([1])})
 
 
+def a_large_tree():
+    lines = ["tree", "max_feature_idx=0", "num_tree_per_iteration=1", "Tree=0"]
+    Path("tree.txt").write_text("\n".join([*lines, f"num_leaves={2**28 + 1}", "end of trees"]))
+    return "tree.txt"
+
+
 def long_to_run():
     return reduced([*spread("a", 12_000, 12_000), node("MatMul", "a a", "large")])
 
@@ -169,13 +176,14 @@ CASES = {
     many_function_inputs: ["1025 inputs", "limit is 1024"],
     many_operator_sets: ["operator sets", "limit is 1024"],
     high_rank: ["rank 9", "limit is 8"],
-    high_rank_inside: ["rank", "8"],
+    high_rank_inside: ["9 entries", "ranks are limited to 8"],
     large_input: ['input "x" takes 8.0 GiB', "arena-limit of 4.0 GiB"],
     large_output: ['output "y" takes 8.0 GiB', "arena-limit of 4.0 GiB"],
     large_arena: ["working memory", "arena-limit of 4.0 GiB"],
     much_to_fold: ["folding", "arena-limit of 4.0 GiB"],
     long_to_fold: ["folding", "work-limit of 1e+12"],
     long_to_find_a_shape: ["folding", "work-limit of 1e+12"],
+    a_large_tree: ["num_leaves", f"to {2**28}"],
     long_to_run: ["a run", "work-limit of 1e+12"],
 }
 
@@ -260,6 +268,21 @@ def test_a_package_that_unpacks_beyond_the_size_limit():
     )
 
 
+def test_inspect_bounds_a_checkpoint_too():
+    np.savez_compressed("packed.npz", w=np.zeros(1 << 21, np.uint8))
+    message = failure("inspect", "packed.npz", "--size-limit", "1M")
+    assert_mentions(message, "unpacks to", "size-limit of 1.0 MiB")
+
+
+@pytest.mark.skipif(not CAN_IMPORT, reason="it needs the Python package")
+def test_python_raises_a_limit_error(serve):
+    from ringside import LimitError, connect
+
+    serve()
+    with connect() as client, pytest.raises(LimitError, match="work-limit of 10;"):
+        client.load("policy", "policy.onnx", work_limit=10)
+
+
 def test_a_pipe_without_end(serve):
     serve("policy.onnx", "--size-limit", "1MiB")
     pipeline = 'yes | "$0" weights update policy /dev/stdin'
@@ -282,4 +305,4 @@ def test_an_input_of_too_high_a_rank():
 def test_a_large_safetensors_header(serve):
     serve("policy.onnx", command=capped_command())
     Path("new.safetensors").write_bytes((100_000_001).to_bytes(8, "little") + b"{")
-    assert_mentions(failure("weights", "update", "policy", "new.safetensors"), "limit")
+    assert_mentions(failure("weights", "update", "policy", "new.safetensors"), "limit is 100000000")

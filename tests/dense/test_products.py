@@ -235,6 +235,17 @@ def test_zeros_are_skipped_only_under_finite_weights(infinite):
     check(graph_model(nodes, inputs, "y", {"w": w}), inputs, expected=[expected])
 
 
+@pytest.mark.parametrize("order", [{}, {"perm": [1, 0]}, {"perm": [0, 1]}], ids=str)
+def test_weights_behind_a_transpose(order):
+    inputs = {"x": random_array((3, 5))}
+    nodes = [node("Transpose", "w", "t", **order), node("MatMul", "x t", "a")]
+    nodes += [node("Gemm", "a t", "b", transB=1), node("Mul", "b scale", "y")]
+    shape = (5, 7) if order.get("perm") == [0, 1] else (7, 5)
+    check(
+        graph_model(nodes, inputs, "y", {"w": random_array(shape), "scale": inputs["x"][0]}), inputs
+    )
+
+
 def test_one_hot_rows_select_weights():
     inputs = {"ids": np.array([[3], [0], [40], [99]])}
     constants = {"all": np.arange(41), "w": random_array((41, 64))}

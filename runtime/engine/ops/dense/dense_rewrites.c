@@ -60,19 +60,30 @@ static int replace_with_dense(struct node *node, const struct dense_layer *layer
     return status;
 }
 
+/* Packing reads either order, which saves folding a third copy of transposed weights. */
+static struct dense_layer layer_of_product(const struct node *node, bool transposed)
+{
+    struct value *weights = node->inputs[1];
+    const struct node *producer = value_producer(weights);
+    if (is_weight_matrix(weights) && node_is(producer, "Transpose")) {
+        size_t count;
+        const int64_t *order = node_ints(producer, "perm", &count);
+        transposed ^= count == 0 || order[0] % 2 != 0;
+        weights = producer->inputs[0];
+    }
+    return (struct dense_layer){
+        .input = node->inputs[0], .weights = weights, .transposed = transposed};
+}
+
 int lower_matmul(struct node *node, struct error *error)
 {
-    struct dense_layer layer = {.input = node->inputs[0], .weights = node->inputs[1]};
+    struct dense_layer layer = layer_of_product(node, false);
     return is_weight_matrix(layer.weights) ? replace_with_dense(node, &layer, error) : 0;
 }
 
 int lower_gemm(struct node *node, struct error *error)
 {
-    struct dense_layer layer = {
-        .input = node->inputs[0],
-        .weights = node->inputs[1],
-        .transposed = node_int(node, "transB", 0),
-    };
+    struct dense_layer layer = layer_of_product(node, node_int(node, "transB", 0));
     if (!is_weight_matrix(layer.weights) || layer.input->shape.rank != 2)
         return 0;
 

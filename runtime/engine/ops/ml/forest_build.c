@@ -1,6 +1,7 @@
 /* Checks the shape of the trees and lays their nodes out. */
 #include "base/fpmode.h"
 #include "base/half.h"
+#include "base/memory.h"
 #include "engine/ops/ml/forest_layout.h"
 
 #include <stdlib.h>
@@ -259,6 +260,12 @@ int tree_source_allocate(struct tree_source *source, struct error *error)
         source->weight_count > TREE_LIMIT || source->member_count > TREE_LIMIT)
         return fail(error, -ENOTSUP, "it has more than %u nodes, weights or categories",
                     TREE_LIMIT);
+    int status = memory_check(source->node_count * sizeof *source->nodes +
+                                  source->weight_count * sizeof *source->weights +
+                                  source->member_count * sizeof *source->members,
+                              error);
+    if (status < 0)
+        return status;
     source->nodes = calloc(source->node_count + 1, sizeof *source->nodes);
     source->roots = calloc(source->tree_count + 1, sizeof *source->roots);
     source->weights = calloc(source->weight_count + 1, sizeof *source->weights);
