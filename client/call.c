@@ -73,6 +73,12 @@ static int lock_by(pthread_mutex_t *mutex, int64_t deadline)
     return -pthread_mutex_timedlock(mutex, &until);
 }
 
+/* Sending would still succeed: the runtime shuts only its own direction, to see when we close. */
+static bool was_dropped(const ringside_client *client)
+{
+    return poll(&(struct pollfd){.fd = client->socket, .events = POLLRDHUP}, 1, 0) == 1;
+}
+
 static int exchange(ringside_client *client, struct message *request, struct message *reply,
                     const struct file_server *files, int64_t deadline)
 {
@@ -86,10 +92,9 @@ static int exchange(ringside_client *client, struct message *request, struct mes
     if (status < 0)
         return status;
     request->header.id = ++client->last_id;
-    status = client->is_lost ? -EPIPE : message_send_by(client->socket, request, deadline);
+    status = was_dropped(client) ? -EPIPE : message_send_by(client->socket, request, deadline);
     if (status == 0 || status == -EPIPE) /* it may have said why it hung up */
         status = await_reply(client, request->header.id, reply, files, deadline);
-    client->is_lost |= status == -EPIPE;
     pthread_mutex_unlock(&client->calling);
     return status;
 }

@@ -13,7 +13,6 @@ struct ringside_client {
     int64_t timeout;
     pthread_mutex_t calling;
     uint64_t last_id;
-    bool is_lost; /* the runtime has hung up */
     bool is_admin;
 
     /* Under handles_lock(). */

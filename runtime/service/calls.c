@@ -89,6 +89,6 @@ void calls_handle(struct client *client, struct message *request, int status)
     }
     task->client = client;
     task->request = *request;
-    client->task_count++;
+    client_task_begun(client);
     task_start(task);
 }

@@ -5,11 +5,16 @@
 #include "service/disposal.h"
 #include "shm/bell.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
 /* For one turn, so that the others get theirs. */
 #define MOST_ACCEPTS_AT_ONCE 16
+
+/* Without admin rights, a user's further requests wait, so that they cannot fill the pool or queue
+ * up ahead of a model's next update. */
+#define MOST_TASKS_PER_USER 8
 
 /* An admin's can list a model's weights. Anyone else's has to fit in a packet. */
 #define MOST_REQUEST_BYTES ((size_t)64 << 20)
@@ -25,9 +30,19 @@ static void free_if_done(struct client *client)
     free(client);
 }
 
+void client_task_begun(struct client *client)
+{
+    client->task_count++;
+    client->user->task_count++;
+}
+
 void client_task_done(struct client *client)
 {
+    struct user *user = client->user;
     client->task_count--;
+    user->task_count--;
+    if (!TAILQ_EMPTY(&user->callers))
+        io_requeue(&user->service->loop, &user->turn);
     free_if_done(client);
 }
 
@@ -47,7 +62,10 @@ static void close_client(struct client *client, bool take_pages)
 {
     client_free_channels(client, take_pages);
     io_unwatch(&client->service->loop, &client->watch);
-    connection_close(client->watch.fd);
+    if (client->is_being_emptied)
+        dispose_connection(client->peer.uid, client->watch.fd);
+    else
+        connection_close(client->watch.fd);
     client->watch.fd = -1;
     client->user->unread_fds -= client->unread_fds;
     TAILQ_REMOVE(&client->user->clients, client, of_user);
@@ -61,10 +79,27 @@ static bool has_let_go(struct client *client)
            (LIST_EMPTY(&client->channels) || bell_is_hung_up(client->watch.fd));
 }
 
+/* A packet can hold the client's own end of the connection, which would then never close. False if
+ * only closing ours can get rid of it. */
+static bool discard_request(struct client *client)
+{
+    int socket = client->watch.fd;
+    int status = client->is_being_emptied ? -EAGAIN : connection_discard_packet(socket);
+    if (status == 0)
+        io_requeue(&client->service->loop, &client->watch);
+    if (status != -EPERM)
+        return true;
+    shutdown(socket, SHUT_RDWR);
+    int duplicate = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    if (duplicate >= 0)
+        dispose_connection(client->peer.uid, duplicate);
+    return client->is_being_emptied = duplicate >= 0;
+}
+
 static void on_dropped_client(struct io_watch *watch)
 {
     struct client *client = OWNER_OF(watch, struct client, watch);
-    if (has_let_go(client))
+    if (!discard_request(client) || has_let_go(client))
         close_client(client, true);
 }
 
@@ -73,7 +108,7 @@ static void drop(struct client *client)
 {
     stop_serving(client);
     shutdown(client->watch.fd, SHUT_WR);
-    client->watch.events = POLLOUT; /* comes up as replies are read */
+    client->watch.events = POLLIN | POLLOUT; /* the second comes up as replies are read */
     client->watch.on_ready = on_dropped_client;
     if (has_let_go(client))
         close_client(client, true);
@@ -172,15 +207,13 @@ static void take_turn(struct io_watch *turn)
 {
     struct user *user = OWNER_OF(turn, struct user, turn);
     struct client *client = TAILQ_FIRST(&user->callers);
-    if (!client)
+    if (!client || (!client->peer.is_admin && user->task_count >= MOST_TASKS_PER_USER))
         return;
     TAILQ_REMOVE(&user->callers, client, as_caller);
     client->is_caller = false;
-    client->task_count++; /* so that it outlives being dropped in here */
+    client_task_begun(client); /* so that it outlives being dropped in here */
     if (read_request(client))
         join_callers(client);
-    if (!TAILQ_EMPTY(&user->callers))
-        io_requeue(&user->service->loop, turn);
     client_task_done(client);
 }
 

@@ -14,7 +14,8 @@ struct client {
     bool has_greeted;
     bool is_caller;
     bool is_dropped;
-    size_t task_count; /* it is freed when it is closed and these are done */
+    bool is_being_emptied; /* by a thread that has another descriptor of its socket */
+    size_t task_count;     /* it is freed when it is closed and these are done */
     size_t unread_fds;
     char command[STATS_COMMAND_BYTES]; /* empty until the statistics want it */
     LIST_HEAD(, open_channel) channels;
@@ -32,6 +33,7 @@ void client_send(struct client *client, const struct message *reply);
 void client_refuse(struct client *client, const struct message_header *call, int status,
                    const char *text);
 
+void client_task_begun(struct client *client);
 void client_task_done(struct client *client);
 
 /* After the guard's alarm. */

@@ -58,33 +58,32 @@ void connection_refuse(int socket, int status, const char *text)
     message_refuse(socket, &(struct message_header){.call = CALL_HELLO}, status, text);
 }
 
-/* Discards unread packets. False at the first that has descriptors, which stays. */
-static bool discard_packets(int socket)
+int connection_discard_packet(int socket)
 {
     /* Only its credentials tell an empty packet from the end. They leave descriptors no room. */
-    if (setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0)
-        return false;
-    for (;;) {
-        _Alignas(struct cmsghdr) char credentials[CMSG_SPACE(sizeof(struct ucred))];
-        struct msghdr packet = {.msg_control = credentials, .msg_controllen = sizeof credentials};
-        ssize_t got = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_PEEK);
-        if (got < 0 && errno == ECONNRESET)
-            continue;
-        if (got < 0 || packet.msg_flags & MSG_CTRUNC)
-            return false;
-        if (packet.msg_controllen == 0)
-            return true;
-        recv(socket, NULL, 0, MSG_DONTWAIT);
-    }
+    _Alignas(struct cmsghdr) char credentials[CMSG_SPACE(sizeof(struct ucred))];
+    struct msghdr packet = {.msg_control = credentials, .msg_controllen = sizeof credentials};
+    setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
+    if (recvmsg(socket, &packet, MSG_DONTWAIT | MSG_PEEK) < 0)
+        return errno == ECONNRESET ? 0 : -EAGAIN;
+    if (packet.msg_flags & MSG_CTRUNC)
+        return -EPERM;
+    if (packet.msg_controllen == 0)
+        return -EAGAIN;
+    recv(socket, NULL, 0, MSG_DONTWAIT);
+    return 0;
 }
 
 void connection_close(int socket)
 {
-    struct peer peer = {0};
-    if (shutdown(socket, SHUT_RDWR) == 0 && discard_packets(socket)) {
+    int status;
+    shutdown(socket, SHUT_RDWR);
+    do
+        status = connection_discard_packet(socket);
+    while (status == 0);
+    struct peer peer;
+    if (status == -EPERM && connection_peer(socket, NO_GROUP, &peer) == 0)
+        dispose_connection(peer.uid, socket);
+    else
         close(socket);
-        return;
-    }
-    connection_peer(socket, NO_GROUP, &peer);
-    dispose_connection(peer.uid, socket);
 }

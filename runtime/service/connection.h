@@ -23,4 +23,8 @@ size_t connection_unread_bytes(int socket);
 /* Tells the peer why it is turned away. */
 void connection_refuse(int socket, int status, const char *text);
 
+/* Discards one unread packet. Returns 0, -EAGAIN if there is none, or -EPERM if it has descriptors:
+ * then it stays, for dispose_connection(). */
+int connection_discard_packet(int socket);
+
 void connection_close(int socket);

@@ -3,10 +3,12 @@
 #include "base/thread.h"
 #include "shm/clock.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define MOST_THREADS_PER_USER 4
@@ -18,6 +20,7 @@
 
 struct item {
     int fd;
+    bool is_connection;
     size_t ring_bytes;
     STAILQ_ENTRY(item) link;
 };
@@ -60,14 +63,25 @@ static void remove_lane(struct lane *lane)
     free(lane);
 }
 
-static void release(int fd, size_t ring_bytes)
+static void discard_packets(int socket)
+{
+    /* Each packet has credentials that find no room, and the end has none. */
+    struct msghdr packet = {0};
+    while (recvmsg(socket, &packet, MSG_DONTWAIT) < 0 ? errno == ECONNRESET
+                                                      : packet.msg_flags & MSG_CTRUNC)
+        continue;
+}
+
+static void release(const struct item *item)
 {
     /* To the end of the last page, or that one would only be zeroed. */
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    if (ring_bytes)
-        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                  (off_t)((ring_bytes + page - 1) / page * page));
-    close(fd);
+    if (item->ring_bytes)
+        fallocate(item->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)((item->ring_bytes + page - 1) / page * page));
+    if (item->is_connection)
+        discard_packets(item->fd);
+    close(item->fd);
 }
 
 static void *work(void *argument)
@@ -79,7 +93,7 @@ static void *work(void *argument)
     for (struct item *item; (item = STAILQ_FIRST(&lane->queue));) {
         STAILQ_REMOVE_HEAD(&lane->queue, link);
         pthread_mutex_unlock(&lock);
-        release(item->fd, item->ring_bytes);
+        release(item);
         free(item);
         pthread_mutex_lock(&lock);
         lane->last_progress = clock_now();
@@ -116,11 +130,11 @@ static bool enqueue(uid_t user, struct item *item)
     return true;
 }
 
-static void dispose(uid_t user, int fd, size_t ring_bytes)
+static void dispose(uid_t user, struct item given)
 {
     struct item *item = malloc(sizeof *item);
     if (item)
-        *item = (struct item){fd, .ring_bytes = ring_bytes};
+        *item = given;
     pthread_mutex_lock(&lock);
     bool is_queued = item && enqueue(user, item);
     pthread_mutex_unlock(&lock);
@@ -128,22 +142,22 @@ static void dispose(uid_t user, int fd, size_t ring_bytes)
         return;
     /* Without memory or a thread, the risk of a wait is better than a certain leak. */
     free(item);
-    release(fd, ring_bytes);
+    release(&given);
 }
 
 void dispose_connection(uid_t user, int socket)
 {
-    dispose(user, socket, 0);
+    dispose(user, (struct item){socket, .is_connection = true});
 }
 
 void dispose_ring(uid_t user, int fd, size_t bytes)
 {
-    dispose(user, fd, bytes);
+    dispose(user, (struct item){fd, .ring_bytes = bytes});
 }
 
 int dispose_file(int fd)
 {
-    dispose(ADMINS, fd, 0);
+    dispose(ADMINS, (struct item){.fd = fd});
     return 0;
 }
 

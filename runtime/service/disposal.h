@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* A connection whose unread messages hold descriptors. */
+/* A connection that was shut down, and where connection_discard_packet() found descriptors. Its
+ * packets go even if it is open elsewhere. */
 void dispose_connection(uid_t user, int socket);
 
 /* Takes the pages away, which its client could else keep by not unmapping them. */

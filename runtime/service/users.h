@@ -8,6 +8,7 @@ struct user {
     uid_t uid;
     size_t client_count;
     size_t channel_count;
+    size_t task_count;
     atomic_size_t bytes; /* of rings and states; any thread */
     size_t unread_fds;   /* in replies, at most */
 

@@ -60,7 +60,6 @@ static void check_garbage_from(int (*connect_peer)(void))
         int socket = connect_peer();
         for (int i = 0; i < 3; i++)
             send_garbage(socket, round % 4 == 3 ? socket : strays[round % 4], &seed);
-        shutdown(socket, SHUT_RDWR); /* closing would not end a socket that holds itself */
         close(socket);
         EVENTUALLY(round % 10 || count_descriptors(runtime.pid) <= descriptors);
     }
@@ -79,6 +78,26 @@ TEST(garbage_and_stray_descriptors_from_another_user)
     admit_other_users(OWNER);
     SERVE_WITNESSED(ASLEEP, FOR_ALL_USERS);
     check_garbage_from(connect_stranger);
+}
+
+TEST_EACH_IO(leaving_behind_a_connection_that_holds_itself)
+{
+    SERVE(negate_model());
+    negate_round_trip(open_channel("negate", NULL), 1);
+    int64_t descriptors = count_descriptors(runtime.pid);
+    struct peer_channel channel;
+    int socket = peer_connect();
+    CHECK_OK(peer_open(socket, "negate", 0, 0, &channel));
+    CHECK(peer_send(socket, CALL_STATS, NULL, 0));
+    CHECK(peer_send_bytes(socket, "?", 1, NULL, 0));
+    EVENTUALLY(peer_was_dropped(socket));
+    suspend_runtime();
+    for (size_t i = 0; i < 6; i++)
+        CHECK(peer_send_bytes(socket, "", 0, &socket, i % 3 == 2));
+    peer_close(&channel);
+    close(socket);
+    resume_runtime();
+    EVENTUALLY(count_descriptors(runtime.pid) <= descriptors);
 }
 
 /* Whoever closes `socket` last waits until `reader` is closed. */
@@ -350,4 +369,39 @@ TEST_EACH_IO(many_connections_buy_no_more_turns_than_one)
     for (int i = 0; i < CONNECTIONS * CALLS; i++)
         earlier += time_of_reply(sockets[i % CONNECTIONS]) < answered;
     CHECK_AT_MOST(earlier, CALLS);
+}
+
+static int64_t channels_on(const char *stream)
+{
+    return number_of(entry_named(listing(), "streams", stream), "channels");
+}
+
+static void update_puppet(void)
+{
+    client = connect_client();
+    CHECK_EQUAL(puppet_update("puppet", 2), 2);
+}
+
+TEST(another_user_has_only_a_few_calls_under_way)
+{
+    enum { OPENS = 20, UNDER_WAY = 8 };
+    admit_other_users(OWNER);
+    SERVE_PUPPET(FOR_ALL_USERS);
+    create_stream("unused", SLEEPING);
+    int sockets[OPENS];
+    for (int i = 0; i < OPENS; i++)
+        sockets[i] = connect_stranger();
+    board->hold_folds = true;
+    int folds = board->folds;
+    pid_t updater = start_child(update_puppet);
+    EVENTUALLY(board->folds > folds);
+    for (int i = 0; i < OPENS; i++)
+        peer_send_open(sockets[i], "puppet", "unused", 0, 0);
+    EVENTUALLY(channels_on("unused") >= UNDER_WAY);
+    sleep_for(MOMENT);
+    CHECK_EQUAL(channels_on("unused"), UNDER_WAY);
+    board->hold_folds = false;
+    CHECK_EQUAL(exit_status(updater), 0);
+    for (int i = 0; i < OPENS; i++)
+        CHECK_OK(peer_receive(sockets[i], NULL));
 }

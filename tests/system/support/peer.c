@@ -21,11 +21,10 @@ int peer_connect_silently(void)
     return fd;
 }
 
-static int exchange(int socket, struct message *request, struct message *reply)
+static void send_request(int socket, struct message *request)
 {
     CHECK_OK(message_send_by(socket, request, clock_now() + PATIENCE));
     message_free(request);
-    return peer_receive(socket, reply);
 }
 
 int peer_connect(void)
@@ -35,7 +34,8 @@ int peer_connect(void)
     message_put_number(&hello, PROTOCOL_MAGIC);
     message_put_number(&hello, PROTOCOL_VERSION);
     message_put_number(&hello, PROTOCOL_VERSION);
-    CHECK_OK(exchange(socket, &hello, NULL));
+    send_request(socket, &hello);
+    CHECK_OK(peer_receive(socket, NULL));
     return socket;
 }
 
@@ -83,16 +83,23 @@ bool peer_was_dropped(int socket)
     return poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 0) == 1;
 }
 
+void peer_send_open(int socket, const char *model, const char *stream, size_t slots, uint64_t flags)
+{
+    enum { PRIORITY = 0, KEYS = 0, LISTED = 0 };
+    struct message request = {.header = {.call = CALL_OPEN, .id = 2}};
+    uint64_t numbers[] = {slots, PRIORITY, KEYS, flags, LISTED, LISTED};
+    message_put_text(&request, model);
+    message_put_text(&request, stream);
+    message_put_numbers(&request, numbers, sizeof numbers);
+    send_request(socket, &request);
+}
+
 int peer_open(int socket, const char *model, size_t slots, uint64_t flags,
               struct peer_channel *channel)
 {
-    enum { PRIORITY = 0, KEYS = 0, LISTED = 0 };
-    struct message request = {.header = {.call = CALL_OPEN, .id = 2}}, reply;
-    uint64_t numbers[] = {slots, PRIORITY, KEYS, flags, LISTED, LISTED};
-    message_put_text(&request, model);
-    message_put_text(&request, NULL);
-    message_put_numbers(&request, numbers, sizeof numbers);
-    int status = exchange(socket, &request, &reply);
+    struct message reply;
+    peer_send_open(socket, model, NULL, slots, flags);
+    int status = peer_receive(socket, &reply);
     if (status == 0) {
         *channel = (struct peer_channel){.doorbell = message_take_fd(&reply, OPEN_FD_DOORBELL),
                                          .bell = message_take_fd(&reply, OPEN_FD_BELL)};

@@ -30,6 +30,9 @@ struct peer_channel {
     uint64_t sequence; /* the last that was submitted */
 };
 
+void peer_send_open(int socket, const char *model, const char *stream, size_t slots,
+                    uint64_t flags);
+
 /* For a model of fixed shapes. Returns the reply's status. */
 int peer_open(int socket, const char *model, size_t slots, uint64_t flags,
               struct peer_channel *channel);
