@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define NAME_PREFIX "ringside-segment-"
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 int memfd_open(const char *name)
 {
@@ -188,16 +187,11 @@ int segment_open_read_only(const struct segment *segment)
     return fd < 0 ? -errno : fd;
 }
 
-void segment_close_descriptor(struct segment *segment)
+void segment_destroy(struct segment *segment)
 {
     if (segment->base && segment->fd >= 0)
         close(segment->fd);
     segment->fd = -1;
-}
-
-void segment_destroy(struct segment *segment)
-{
-    segment_close_descriptor(segment);
     if (segment->base)
         munmap(segment->base, segment->size);
     segment->base = NULL;

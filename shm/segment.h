@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
 enum segment_kind {
     SEGMENT_POSIX, /* whoever holds it can truncate it */
     SEGMENT_MEMFD, /* its size is sealed */
@@ -32,8 +34,6 @@ int segment_attach_sealed(int fd, size_t size, struct segment *segment);
 
 /* A new descriptor through which the segment cannot be changed, or a negative errno value. */
 int segment_open_read_only(const struct segment *segment);
-
-void segment_close_descriptor(struct segment *segment);
 
 /* A zeroed struct is allowed. */
 void segment_destroy(struct segment *segment);

@@ -7,6 +7,7 @@ runtime_sources += files(
   'log.c',
   'mailbox.c',
   'memory.c',
+  'option_table.c',
   'pages.c',
   'pool.c',
   'reclaim.c',

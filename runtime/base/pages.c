@@ -1,6 +1,7 @@
 #include "base/pages.h"
 
 #include "base/memory.h"
+#include "shm/segment.h"
 
 #include <limits.h>
 #include <numaif.h>
@@ -11,7 +12,6 @@
 #define MADV_COLLAPSE 25
 #endif
 
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 #define MOST_NODES 1024
 #define WORD_BITS (sizeof(unsigned long) * CHAR_BIT)
 

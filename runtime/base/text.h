@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* of UTF-8 */
+
 /* Copies `text` with control characters and invalid UTF-8 as \xNN, cut to fit `size` bytes with
  * its terminator. Returns the length. */
 size_t text_escape(char *out, size_t size, const char *text);

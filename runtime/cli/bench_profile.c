@@ -5,7 +5,6 @@
 #include "client/connection.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Beyond the first set. The runtime bounds a request's size. */
 #define MOST_SENT_BYTES ((size_t)16 << 20)

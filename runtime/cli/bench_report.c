@@ -83,9 +83,8 @@ static void print_summary(const json_t *report)
     if (member_real(report, "rate"))
         snprintf(pace, sizeof pace, "%.10g requests a second each", member_real(report, "rate"));
     json_int_t clients = member_number(report, "clients");
-    print_line("%s: %lld client%s, %s, wait %s",
-               json_string_value(json_object_get(report, "model")), clients,
-               clients == 1 ? "" : "s", pace, json_string_value(json_object_get(report, "wait")));
+    print_line("%s: %lld client%s, %s, wait %s", member_text(report, "model"), clients,
+               clients == 1 ? "" : "s", pace, member_text(report, "wait"));
     print_line("%lld requests in %.2f s: %.0f a second", member_number(report, "requests"),
                member_real(report, "seconds"), member_real(report, "requests_per_second"));
     if (member_number(report, "unsent"))

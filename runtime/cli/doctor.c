@@ -4,7 +4,6 @@
 #include "cli/output.h"
 #include "service/model_report.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define FIX_COLUMNS 72

@@ -14,7 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define CPU_FOLDER "/sys/devices/system/cpu"
 #define MEBIBYTE (1024 * 1024)
 #define AMPLE_LOCKED_MIB 1024
 #define AMPLE_SHARED_MIB 256

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "container/signature.h"
-#include "shm/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>

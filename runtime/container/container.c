@@ -4,7 +4,6 @@
 #include "container/trial.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* An asynchronous device is busier with several runs queued. */
 #define ASYNCHRONOUS_INSTANCES_PER_SEAT 4

@@ -1,5 +1,6 @@
 runtime_sources += files(
   'carry.c',
+  'comparison.c',
   'compiled.c',
   'container.c',
   'costs.c',

@@ -1,16 +1,13 @@
 #include "container/options.h"
 
-#include "base/checked.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define MOST_OPTIONS 64
 #define MOST_INSTANCES 1024
 #define MOST_DEVICES 64
 
@@ -56,35 +53,6 @@ const struct option_spec model_option_specs[] = {
     [ALLOW_TF32] = {"allow-tf32", NULL, "let a GPU round large matrix products to TF32", false},
     {0},
 };
-
-static char folded(char letter)
-{
-    return letter == '_' ? '-' : (char)tolower((unsigned char)letter);
-}
-
-static bool is_spelling_of(const char *text, const char *key)
-{
-    while (*key && folded(*text) == *key) {
-        text++;
-        key++;
-    }
-    return !*text && !*key;
-}
-
-int option_find(const struct option_spec *specs, const char *key, size_t *index,
-                struct error *error)
-{
-    const char *keys[MOST_OPTIONS + 1] = {0};
-    for (size_t i = 0; specs[i].key && i < MOST_OPTIONS; i++) {
-        keys[i] = specs[i].key;
-        if (is_spelling_of(key, specs[i].key)) {
-            *index = i;
-            return 0;
-        }
-    }
-    return fail(error, -EINVAL, "unknown key \"%s\"; did you mean \"%s\"?", key,
-                text_nearest(key, keys));
-}
 
 int parse_device(const char *text, int *device, struct error *error)
 {

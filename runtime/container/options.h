@@ -2,25 +2,11 @@
  * key and a value, so they are kept that way and checked against one table. */
 #pragma once
 
-#include "base/error.h"
+#include "base/option_table.h"
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
-struct option_spec {
-    const char *key;
-    const char *value_name; /* for help; NULL for a switch, whose flag alone means "true" */
-    const char *help;
-    bool repeatable;
-};
-
-/* Ends with a NULL key. */
 extern const struct option_spec model_option_specs[];
-
-/* Finds `key` without regard to case or to _ for -. Else fails, naming the nearest key. */
-int option_find(const struct option_spec *specs, const char *key, size_t *index,
-                struct error *error);
 
 struct model_option {
     const char *key; /* the table's own string */

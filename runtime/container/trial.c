@@ -2,14 +2,13 @@
 
 #include "base/convert.h"
 #include "container/carry.h"
+#include "container/comparison.h"
 #include "shm/clock.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define FIRST_OUTPUT_BYTES 4096
-#define CHECK_TOLERANCE 1e-4
 #define SLOW_ENOUGH_TO_TIME_ONCE (100 * MILLISECOND)
 
 struct trial {
@@ -306,46 +305,6 @@ int trial_size(struct generation *generation, const ringside_shape *shapes, size
                struct tensor_list *outputs, int64_t *run_ns, struct error *error)
 {
     return run_zeros(generation, NULL, shapes, most_bytes, outputs, run_ns, error);
-}
-
-static double tolerance_for(const struct named_tensor *expected, ringside_type type, size_t count)
-{
-    if (!type_is_floating(type))
-        return 0;
-    double scale = 0;
-    for (size_t i = 0; i < count; i++) {
-        double value = fabs(value_as_double(expected->data, expected->info.type, i));
-        scale = isfinite(value) && value > scale ? value : scale;
-    }
-    /* A 16-bit output cannot be nearer than its own last bits. */
-    return scale * (type == RINGSIDE_BFLOAT16  ? 2e-2
-                    : type == RINGSIDE_FLOAT16 ? 2e-3
-                                               : CHECK_TOLERANCE);
-}
-
-static int compare_output(const struct named_tensor *actual, const struct named_tensor *expected,
-                          struct error *error)
-{
-    if (!shape_equal(&actual->info.shape, &expected->info.shape))
-        return fail(error, -EDOM, "output \"%s\" is %s, but %s is %s", actual->info.name,
-                    shape_text(&actual->info.shape).text, expected->info.name,
-                    shape_text(&expected->info.shape).text);
-    size_t count = actual->info.bytes / ringside_type_size(actual->info.type);
-    double worst = tolerance_for(expected, actual->info.type, count);
-    int status = 0;
-    for (size_t i = 0; i < count; i++) {
-        double got = value_as_double(actual->data, actual->info.type, i);
-        double wanted = value_as_double(expected->data, expected->info.type, i);
-        if (got == wanted || (isnan(got) && isnan(wanted)))
-            continue;
-        double distance = isnan(got - wanted) ? INFINITY : fabs(got - wanted);
-        if (distance > worst) {
-            worst = distance;
-            status = fail(error, -EDOM, "element %zu of output \"%s\" is %.9g, but %s has %.9g", i,
-                          actual->info.name, got, expected->info.name, wanted);
-        }
-    }
-    return status;
 }
 
 int trial_check(struct generation *generation, struct tensor_list *inputs,

@@ -1,13 +1,12 @@
 #include "formats/format.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "formats/archive.h"
 
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define PICKLE_REMEDY                                                                              \
     "which only Python can read; export the model as ONNX, or save its weights as safetensors"

@@ -1,6 +1,7 @@
 #include "formats/ini_file.h"
 
 #include "base/limits.h"
+#include "base/text.h"
 
 #include <iconv.h>
 #include <ini.h>
@@ -9,7 +10,6 @@
 
 #define BLANKS " \t"
 #define COMMENT_SIGNS "#;"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {

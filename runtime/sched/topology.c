@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CPU_FOLDER "/sys/devices/system/cpu"
-
 bool read_system_line(const char *path, char *text, size_t size)
 {
     FILE *file = fopen(path, "re");

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
+#define CPU_FOLDER "/sys/devices/system/cpu"
 #define ANY_CPU (-1)
 
 struct topology {

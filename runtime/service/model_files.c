@@ -13,7 +13,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-int open_external_by_path(void *model_path, const char *name)
+/* A file_opener whose context is the model's path. */
+static int open_external_by_path(void *model_path, const char *name)
 {
     return open_beside_model(model_path, name);
 }
@@ -82,9 +83,11 @@ static int read_external(struct model_files *files, struct external_file *file, 
     return status < 0 ? fail_within(error, status, "external data \"%s\"", file->name) : 0;
 }
 
-int model_files_external(struct model_files *files, const char *name, struct bytes *contents,
+/* Copies a file that the model names, unless that is done. */
+static int give_external(void *context, const char *name, struct bytes *contents,
                          struct error *error)
 {
+    struct model_files *files = context;
     struct external_file **link = &files->externals;
     while (*link && strcmp((*link)->name, name) != 0)
         link = &(*link)->next;
@@ -103,11 +106,6 @@ int model_files_external(struct model_files *files, const char *name, struct byt
     }
     *contents = (*link)->contents;
     return 0;
-}
-
-static int give_external(void *files, const char *name, struct bytes *contents, struct error *error)
-{
-    return model_files_external(files, name, contents, error);
 }
 
 struct model_source model_files_source(struct model_files *files)

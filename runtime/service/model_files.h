@@ -22,9 +22,6 @@ struct model_files {
     size_t size;       /* so far */
 };
 
-/* A file_opener whose context is the model's path. */
-int open_external_by_path(void *model_path, const char *name);
-
 /* Reads the contents: a model, or weights. -ENOSPC beyond the options' size-limit. */
 int model_files_copy(struct model_files *files, int fd, const struct model_options *options,
                      struct error *error);
@@ -32,10 +29,6 @@ int model_files_copy(struct model_files *files, int fd, const struct model_optio
 /* The same for a file on this process's own file system. `path` must outlast `files`. */
 int model_files_read(const char *path, const struct model_options *options,
                      struct model_files *files, struct error *error);
-
-/* Copies a file that the model names, unless that is done. */
-int model_files_external(struct model_files *files, const char *name, struct bytes *contents,
-                         struct error *error);
 
 struct model_source model_files_source(struct model_files *files);
 

@@ -3,7 +3,6 @@
 #include "container/trial.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* For an output whose size a trial on zeros cannot tell. */
 #define GUESSED_OUTPUT_BYTES ((size_t)64 << 10)

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
 static json_t *make_record(const struct digest *digest, const struct model_options *options)
 {

@@ -3,23 +3,12 @@
 
 #include "container/options.h"
 #include "sched/topology.h"
+#include "service/names.h"
+#include "service/stream_settings.h"
 
-#include <ringside/client.h>
 #include <sys/types.h>
 
 #define NO_GROUP ((gid_t)-1)
-
-/* Keys: device, cpu, wait, fifo, background, default. */
-struct stream_settings {
-    char *name;
-    int device;
-    int cpu;       /* or ANY_CPU */
-    bool has_wait; /* else the runtime's mode applies */
-    ringside_wait_mode wait;
-    int fifo;        /* SCHED_FIFO priority, or 0 */
-    bool background; /* SCHED_IDLE */
-    bool is_default; /* for its device */
-};
 
 struct model_settings {
     char *name;
@@ -56,12 +45,8 @@ struct settings {
 };
 
 extern const struct option_spec runtime_option_specs[];
-extern const struct option_spec stream_option_specs[];
 extern const struct option_spec file_option_specs[];  /* a model's "file" */
 extern const struct option_spec check_option_specs[]; /* and its "check" */
-
-/* Indexed by ringside_wait_mode; ends with NULL. */
-extern const char *const wait_mode_names[];
 
 void settings_init(struct settings *settings);
 void settings_free(struct settings *settings);
@@ -82,13 +67,3 @@ struct model_settings *settings_find_model(const struct settings *settings, cons
 /* Keys: file, check, and the model options. */
 int model_settings_set(struct model_settings *model, const char *key, const char *value,
                        struct error *error);
-
-/* Defaults, with no name. */
-void stream_settings_init(struct stream_settings *stream);
-int stream_settings_set(struct stream_settings *stream, const char *key, const char *value,
-                        struct error *error);
-
-/* A name is 1 to 200 bytes of printable UTF-8 without "/", other than "." and "..". A stream's is
- * also not a number, which would read as an index. */
-int check_model_name(const char *name, struct error *error);
-int check_stream_name(const char *name, struct error *error);

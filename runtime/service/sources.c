@@ -30,7 +30,7 @@ static int ask_caller(const struct sent_source *source, enum call call, const ch
     return status == 0 && fd < 0 ? -EBADMSG : fd;
 }
 
-int open_callers_external(void *source, const char *name)
+static int open_callers_external(void *source, const char *name)
 {
     return ask_caller(source, CALL_EXTERNAL_FILE, name);
 }

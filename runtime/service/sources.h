@@ -13,8 +13,7 @@ struct sent_source {
     struct message *request; /* at the table of weights, if there is one */
 };
 
-/* file_openers whose context is a sent_source. */
-int open_callers_external(void *source, const char *name);
+/* A file_opener whose context is a sent_source. */
 int open_callers_recording(void *source, const char *name);
 
 /* Makes, admits and saves a generation. With `model_only`, weights are refused. `restated` options

@@ -1,7 +1,6 @@
 /* Decides how each node runs and where each tensor lies. */
 #include "engine/exec/schedule.h"
 #include "engine/graph/edit.h"
-#include "engine/graph/infer.h"
 #include "engine/graph/solo.h"
 #include "engine/ops/signature.h"
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-void layout_entries_free(struct layout_entries *entries)
+static void layout_entries_free(struct layout_entries *entries)
 {
     free(entries->tensors);
     free(entries->storages);

@@ -42,6 +42,6 @@ struct layout_entries {
     size_t arena_bytes;
 };
 
+/* The caller frees both arrays. */
 int layout_describe(const struct layout *layout, struct layout_entries *entries,
                     struct error *error);
-void layout_entries_free(struct layout_entries *entries);

@@ -55,6 +55,13 @@ struct value *graph_literal_float(struct graph *graph, float value)
     return graph_literal(graph, RINGSIDE_FLOAT32, &(ringside_shape){0}, &value);
 }
 
+struct value *insert_cast(struct node *place, struct value *value, ringside_type type)
+{
+    struct value *cast = INSERT(place, "Cast", value);
+    node_set_int(value_producer(cast), "to", type);
+    return cast;
+}
+
 struct value *insert_reshape(struct node *place, struct value *value, const ringside_shape *shape)
 {
     if (!place)

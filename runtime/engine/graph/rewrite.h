@@ -47,6 +47,7 @@ struct value *graph_literal_int(struct graph *graph, int64_t value); /* scalars 
 struct value *graph_literal_float(struct graph *graph, float value);
 
 /* Common nodes before `place`. */
+struct value *insert_cast(struct node *place, struct value *value, ringside_type type);
 struct value *insert_reshape(struct node *place, struct value *value, const ringside_shape *shape);
 struct value *insert_transpose(struct node *place, struct value *value, const int64_t *order,
                                size_t rank);

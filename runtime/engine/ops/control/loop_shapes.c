@@ -1,5 +1,4 @@
 #include "engine/graph/infer.h"
-#include "engine/graph/rewrite.h"
 #include "engine/ops/control/loop.h"
 
 /* A body whose carried shapes change is inferred twice, which multiplies with nesting. */

@@ -5,13 +5,6 @@ static bool is_half(const struct value *value)
     return value && (value->type == RINGSIDE_FLOAT16 || value->type == RINGSIDE_BFLOAT16);
 }
 
-static struct value *insert_cast(struct node *place, struct value *value, ringside_type type)
-{
-    struct value *cast = INSERT(place, "Cast", value);
-    node_set_int(value_producer(cast), "to", type);
-    return cast;
-}
-
 int widen_halves(struct node *node, struct error *error)
 {
     if (!is_half(node_input(node, 0)))

@@ -2,8 +2,6 @@
  * chains that end in its inputs. */
 #include "engine/ops/elementwise/elementwise.h"
 
-#include <string.h>
-
 struct fusion {
     struct value *inputs[CHAIN_INPUTS];
     size_t input_count;

@@ -4,13 +4,6 @@
 /* The table of a larger one would take too long to fold. */
 #define MOST_ONE_HOT_CLASSES 2048
 
-static struct value *cast_before(struct node *place, struct value *value, ringside_type type)
-{
-    struct value *cast = INSERT(place, "Cast", value);
-    node_set_int(value_producer(cast), "to", type);
-    return cast;
-}
-
 static bool changes_nothing(const struct node *node)
 {
     if (node_is(node, "Dropout")) {
@@ -27,7 +20,7 @@ int rewrite_cast(struct node *node, struct error *error)
     if (changes_nothing(node)) {
         value_replace(node->outputs[0], node->inputs[0]);
     } else if (node_is(node, "CastLike")) {
-        value_replace(node->outputs[0], cast_before(node, node->inputs[0], node->outputs[0]->type));
+        value_replace(node->outputs[0], insert_cast(node, node->inputs[0], node->outputs[0]->type));
     }
     return 0;
 }
@@ -53,7 +46,7 @@ int rewrite_variadic(struct node *node, struct error *error)
 
 static struct value *float_scalar(struct node *place, struct value *value)
 {
-    return cast_before(place, insert_reshape(place, value, &(ringside_shape){0}), RINGSIDE_FLOAT32);
+    return insert_cast(place, insert_reshape(place, value, &(ringside_shape){0}), RINGSIDE_FLOAT32);
 }
 
 /* Between float32 and bytes, with one scale for the whole tensor. */
@@ -78,7 +71,7 @@ int rewrite_quantize(struct node *node, struct error *error)
         level = INSERT(node, "Add", level, float_scalar(node, node->inputs[2]));
     level = INSERT(node, "Clip", level, graph_literal_float(node->graph, lowest),
                    graph_literal_float(node->graph, lowest + UINT8_MAX));
-    value_replace(node->outputs[0], cast_before(node, level, type));
+    value_replace(node->outputs[0], insert_cast(node, level, type));
     return 0;
 }
 
@@ -87,7 +80,7 @@ int rewrite_dequantize(struct node *node, struct error *error)
     (void)error;
     if (!is_plain_quantization(node, node->outputs[0]->type, node->inputs[0]->type))
         return 0;
-    struct value *level = cast_before(node, node->inputs[0], RINGSIDE_FLOAT32);
+    struct value *level = insert_cast(node, node->inputs[0], RINGSIDE_FLOAT32);
     if (node_input(node, 2))
         level = INSERT(node, "Sub", level, float_scalar(node, node->inputs[2]));
     value_replace(node->outputs[0],
@@ -134,8 +127,8 @@ int rewrite_one_hot_product(struct node *node, struct error *error)
     struct value *eye = INSERT(node, "EyeLike", INSERT(node, "ConstantOfShape", size));
     node_set_int(value_producer(eye), "dtype", weights->type);
     struct value *table = INSERT(node, "MatMul", eye, weights);
-    struct value *low = cast_before(node, graph_literal_int(graph, -1), index->type);
-    struct value *high = cast_before(node, graph_literal_int(graph, count), index->type);
+    struct value *low = insert_cast(node, graph_literal_int(graph, -1), index->type);
+    struct value *high = insert_cast(node, graph_literal_int(graph, count), index->type);
     struct value *rows =
         INSERT(node, "Squeeze", index, graph_literal_ints(graph, &(int64_t){-1}, 1));
     value_replace(node->outputs[0],
