@@ -1,9 +1,9 @@
-/* Convolution and pooling of float32 planes, in ONNX's own layout: channel, row, column. No layout
- * is changed between nodes. Vectors run along the positions of a plane, or along the output
- * channels where there are too few positions to fill one. */
+/* Convolution and pooling of float32 images, in two layouts. In ONNX's own, the planar one, vectors
+ * run along the positions of a plane. With the channels last, they run along the channels of a
+ * pixel, so neither the width of the image nor its padding nor a stride leaves a lane idle. */
 #pragma once
 
-#include "engine/kernels/isa.h"
+#include "engine/kernels/activation/activation.h"
 
 #include <stddef.h>
 
@@ -39,25 +39,36 @@ static inline size_t filter_blocks(size_t outputs)
     return (outputs + FILTER_BLOCK - 1) / FILTER_BLOCK;
 }
 
+enum convolution_layout {
+    LAYOUT_PLANAR,
+    LAYOUT_CHANNELS_LAST,
+    LAYOUT_FROM_PLANAR, /* only the output has its channels last; not for a depthwise one */
+};
+
 struct convolution {
     struct window_axis rows, columns;
     size_t groups;
     size_t inputs, outputs; /* channels of one group */
     size_t filter_taps;     /* before any trimming */
-    float low, high;        /* results are clipped to these */
+    enum convolution_layout layout;
+    struct activation activation;
+    bool winograd; /* whether there are filters for it; the plan clears it unless they pay */
 
-    /* From convolution_plan(). Unless the input can be read as it lies, it is staged a band at a
-     * time: one padded copy for each column tap and each phase of the row stride, as wide as the
-     * output. Every tap is then a constant offset, and a plane is one long row. */
+    /* From convolution_plan(). */
+    float low, high; /* results are clipped to these, which can be all that the activation does */
+    ptrdiff_t band;  /* output rows that are done together; columns if there is only one row */
+    size_t scratch_bytes;
+
+    /* Unless a planar input can be read as it lies, it is staged a band at a time: one padded copy
+     * for each column tap and each phase of the row stride, as wide as the output. Every tap is
+     * then a constant offset, and a plane is one long row. */
     bool staged;
-    ptrdiff_t band;      /* output rows; columns if there is only one row */
     ptrdiff_t phases;    /* row taps this far apart read the same copy, */
     ptrdiff_t shift;     /* this many rows apart */
     size_t staged_pitch; /* floats from channel to channel */
-    size_t scratch_bytes;
 };
 
-/* Its filters are not packed. */
+/* Its filters are not packed, but [channel][tap], or with the channels last [tap][channel]. */
 static inline bool is_depthwise(size_t group_inputs, size_t group_outputs)
 {
     return group_inputs == 1 && group_outputs == 1;
@@ -66,40 +77,57 @@ static inline bool is_depthwise(size_t group_inputs, size_t group_outputs)
 /* Trims the axes and fills in the plan. False if the scratch would overflow. */
 bool convolution_plan(struct convolution *convolution);
 
-/* Where one tap reads the input or its staged copy, and a block of filters. */
-struct tap_offsets {
-    ptrdiff_t input, filter;
-};
+/* Roughly the cycles that one image takes, for choosing between layouts. It need not be planned. */
+double convolution_cost(const struct convolution *convolution);
+double transposition_cost(double floats);
+
+/* What pooling or resizing saves by having the channels last. */
+double channelwise_gain(double pixels, double channels, double taps);
 
 struct convolution_data {
     float *output;
     const float *input;
     const float *filters;
-    const float *bias; /* can be NULL */
-    void *scratch;     /* aligned to 64 bytes */
+    const float *winograd_filters;
+    const float *bias;   /* can be NULL */
+    const float *addend; /* like the output, or NULL; not for a planar or a depthwise one */
+    void *scratch;       /* aligned to 64 bytes */
 };
 
-/* Each convolves one image. */
-struct convolution_kernels {
-    void (*run)(const struct convolution *convolution, const struct convolution_data *data);
-};
+/* Convolves one image. */
+void convolve(const struct convolution *convolution, const struct convolution_data *data);
 
-ISA_DECLARE(struct convolution_kernels, direct_kernels);
-ISA_DECLARE(struct convolution_kernels, depthwise_kernels);
+/* Winograd's method, along the columns: 9 - taps neighbouring outputs take 8 products in all. Its
+ * filters are packed like the others, with the 8 points in place of each row of taps. */
+#define WINOGRAD_POINTS 8
+
+/* The taps in such a row: those of a filter's column, if it has no other. */
+static inline ptrdiff_t winograd_width(const struct convolution *unplanned)
+{
+    return unplanned->columns.taps > 1 ? unplanned->columns.taps : unplanned->rows.taps;
+}
+
+/* Whether it is possible and pays, for a convolution that is not yet planned. */
+bool winograd_suits(const struct convolution *convolution);
+void winograd_transform_filter(float points[WINOGRAD_POINTS], const float *taps, size_t count);
 
 struct pooling {
     struct window_axis rows, columns;
-    size_t planes;
+    size_t channels;
 
     /* An average is divided by the product of these, one for each output row and column. They are
      * NULL for a maximum, which propagates NaN. */
     const float *row_counts, *column_counts;
 };
 
+typedef void pool_kernel(const struct pooling *pooling, float *output, const float *input);
+
 struct pool_kernels {
-    void (*windows)(const struct pooling *pooling, float *output, const float *input);
+    pool_kernel *windows;
     void (*maxima)(float *output, const float *input, size_t planes, size_t size);
     void (*means)(float *output, const float *input, size_t planes, size_t size);
 };
 
 ISA_DECLARE(struct pool_kernels, pool_kernels);
+
+void pool_channels_last(const struct pooling *pooling, float *output, const float *input);

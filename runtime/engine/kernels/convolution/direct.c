@@ -79,9 +79,9 @@ VEC_INLINE void wide_tile(const struct product *product, size_t channel, size_t 
         UNROLLED
         for (size_t v = 0; v < vectors; v++) {
             if (whole || v + 1 < vectors)
-                vec_store(output + v * VEC_WIDTH, clip(sums[c][v], low, high));
+                vec_store(output + v * VEC_WIDTH, vec_clip(sums[c][v], low, high));
             else
-                vec_store_first(output + v * VEC_WIDTH, clip(sums[c][v], low, high), lanes);
+                vec_store_first(output + v * VEC_WIDTH, vec_clip(sums[c][v], low, high), lanes);
         }
     }
 }
@@ -154,7 +154,7 @@ VEC_INLINE void deep_tile(const struct product *product, size_t channel, size_t 
     for (size_t v = 0; v < vectors; v++) {
         UNROLLED
         for (size_t p = 0; p < positions; p++)
-            vec_store(&results[p][v * VEC_WIDTH], clip(sums[v][p], low, high));
+            vec_store(&results[p][v * VEC_WIDTH], vec_clip(sums[v][p], low, high));
     }
     size_t pitch = product->output_pitch;
     float *output = product->output + channel * pitch + position;
@@ -270,12 +270,11 @@ static void multiply_rows(const struct convolution *convolution, struct product 
     }
 }
 
-static void convolve(const struct convolution *convolution, const struct convolution_data *data)
+static void run(const struct convolution *convolution, const struct convolution_data *data)
 {
     const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
     size_t tap_count = rows->taps * columns->taps;
-    struct tap_offsets *taps =
-        (struct tap_offsets *)((char *)data->scratch + convolution->scratch_bytes) - tap_count;
+    struct tap_offsets *taps = tap_table(convolution, data);
     list_taps(convolution, taps);
     struct product product = {
         .output = data->output,
@@ -308,4 +307,4 @@ static void convolve(const struct convolution *convolution, const struct convolu
     }
 }
 
-const struct convolution_kernels ISA_NAME(direct_kernels) = {convolve};
+const struct convolution_kernels ISA_NAME(direct_kernels) = {run};

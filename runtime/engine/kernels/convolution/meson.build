@@ -1,2 +1,10 @@
-kernel_sources += files('depthwise.c', 'direct.c', 'pool.c', 'stage.c')
-kernel_common_sources += files('plan.c')
+kernel_sources += files(
+  'channelwise.c',
+  'depthwise.c',
+  'direct.c',
+  'pixel_product.c',
+  'pool.c',
+  'stage.c',
+  'winograd.c',
+)
+kernel_common_sources += files('channels_last.c', 'cost.c', 'plan.c', 'winograd_plan.c')

@@ -1,6 +1,7 @@
 #include "base/checked.h"
-#include "engine/kernels/convolution/convolution.h"
+#include "engine/kernels/convolution/parts.h"
 
+#include <math.h>
 #include <stdint.h>
 
 /* A staged band stays well inside L2, and still has positions for several tiles. */
@@ -18,16 +19,6 @@ static ptrdiff_t common_divisor(ptrdiff_t a, ptrdiff_t b)
         b = rest;
     }
     return a;
-}
-
-static ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b)
-{
-    return a < b ? a : b;
-}
-
-static ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b)
-{
-    return a > b ? a : b;
 }
 
 struct window_axis axis_trim(struct window_axis axis)
@@ -60,12 +51,6 @@ struct window_axis axis_phase(const struct window_axis *transposed, ptrdiff_t ph
         .first_weight = tap * transposed->weight_step,
         .weight_step = -period * transposed->weight_step,
     };
-}
-
-static bool reads_padding(const struct window_axis *axis)
-{
-    ptrdiff_t reach = (axis->output - 1) * axis->stride + (axis->taps - 1) * axis->dilation;
-    return axis->first < 0 || axis->first + reach >= axis->input;
 }
 
 static bool needs_staging(const struct convolution *convolution)
@@ -102,9 +87,7 @@ static bool plan_staging(struct convolution *convolution, size_t *floats)
         convolution->band = smaller(columns->output, positions / BAND_POSITIONS * BAND_POSITIONS);
         pitch = convolution->band;
     }
-    /* An odd number of cache lines spreads the channels over all the sets of L1. */
-    const size_t line = TENSOR_ALIGNMENT / sizeof(float);
-    convolution->staged_pitch = ((pitch / line + (pitch % line != 0)) | 1) * line;
+    convolution->staged_pitch = odd_lines(pitch);
     return pitch <= PTRDIFF_MAX && checked_multiply(convolution->staged_pitch, copies, floats);
 }
 
@@ -116,20 +99,56 @@ static struct window_axis simplify(struct window_axis axis)
     return axis;
 }
 
+struct convolution convolution_simplified(const struct convolution *convolution)
+{
+    struct convolution simple = *convolution;
+    struct window_axis rows = simplify(simple.rows), columns = simplify(simple.columns);
+    bool one_column = columns.input == 1 && columns.output == 1;
+    simple.rows = one_column ? columns : rows;
+    simple.columns = one_column ? rows : columns;
+    return simple;
+}
+
+static void plan_clipping(struct convolution *convolution)
+{
+    struct activation *activation = &convolution->activation;
+    bool clips = activation->kind == ACTIVATION_CLIP,
+         rectifies = activation->kind == ACTIVATION_RELU;
+    convolution->low = clips ? activation->alpha : rectifies ? 0 : -INFINITY;
+    convolution->high = clips ? activation->beta : INFINITY;
+    if (clips || rectifies)
+        activation->kind = ACTIVATION_NONE;
+}
+
 bool convolution_plan(struct convolution *convolution)
 {
-    struct window_axis rows = simplify(convolution->rows), columns = simplify(convolution->columns);
-    bool one_column = columns.input == 1 && columns.output == 1;
-    convolution->rows = one_column ? columns : rows;
-    convolution->columns = one_column ? rows : columns;
+    convolution->winograd = convolution->winograd && winograd_suits(convolution);
+    *convolution = convolution_simplified(convolution);
+    plan_clipping(convolution);
     convolution->scratch_bytes = 0;
+    size_t floats = 0, table;
+    if (convolution->layout != LAYOUT_PLANAR && !plan_channels_last(convolution, &floats))
+        return false;
     if (is_depthwise(convolution->inputs, convolution->outputs))
         return true;
 
-    size_t floats = 0, table;
-    convolution->staged = needs_staging(convolution);
+    convolution->staged = convolution->layout == LAYOUT_PLANAR && needs_staging(convolution);
     return (!convolution->staged || plan_staging(convolution, &floats)) &&
            checked_multiply(floats, sizeof(float), &floats) &&
-           checked_multiply(rows.taps * columns.taps, sizeof(struct tap_offsets), &table) &&
+           checked_multiply(convolution->rows.taps * convolution->columns.taps,
+                            sizeof(struct tap_offsets), &table) &&
            checked_add(floats, table, &convolution->scratch_bytes);
+}
+
+void convolve(const struct convolution *convolution, const struct convolution_data *data)
+{
+    if (convolution->layout != LAYOUT_PLANAR) {
+        convolve_channels_last(convolution, data);
+        return;
+    }
+    if (is_depthwise(convolution->inputs, convolution->outputs))
+        ISA_TABLE(depthwise_kernels)->run(convolution, data);
+    else
+        ISA_TABLE(direct_kernels)->run(convolution, data);
+    finish_activation(convolution, data->output);
 }

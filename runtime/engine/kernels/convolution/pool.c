@@ -30,12 +30,12 @@ VEC_INLINE void pool_tile(const struct pooling *pooling, float *output, const fl
         struct strip strip = strip_at(columns, column, across, stride);
         for (ptrdiff_t down = 0; down < rows->taps; down++) {
             ptrdiff_t from = rows->first + row * rows->stride + down * rows->dilation;
-            if (!row_inside(rows, from))
+            if (!axis_has(rows, from))
                 continue;
             const float *line = input + from * columns->input;
             UNROLLED
             for (size_t p = 0; p < count;
-                 p++, line = next_plane(line, rows->input * columns->input)) {
+                 p++, line = advanced(line, rows->input * columns->input)) {
                 if (average)
                     results[p] += strip_load(&strip, line, stride);
                 else
@@ -76,9 +76,9 @@ static void pool_windows(const struct pooling *shared, float *output, const floa
 {
     const struct pooling pooling = *shared;
     size_t plane = 0;
-    for (; plane + PLANES_AT_ONCE <= pooling.planes; plane += PLANES_AT_ONCE)
+    for (; plane + PLANES_AT_ONCE <= pooling.channels; plane += PLANES_AT_ONCE)
         pool_planes(&pooling, output, input, plane, PLANES_AT_ONCE);
-    for (; plane < pooling.planes; plane++)
+    for (; plane < pooling.channels; plane++)
         pool_planes(&pooling, output, input, plane, 1);
 }
 

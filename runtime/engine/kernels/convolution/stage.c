@@ -16,9 +16,9 @@ VEC_INLINE void stage_copy(const struct convolution *band, struct window_axis ro
     size_t inputs = band->inputs, pitch = band->staged_pitch, width = columns.output;
     size_t plane_size = rows.input * columns.input, row_step = rows.stride * columns.input;
     ptrdiff_t first = 0, end = rows.output;
-    while (first < end && !row_inside(&rows, rows.first + first * rows.stride))
+    while (first < end && !axis_has(&rows, rows.first + first * rows.stride))
         first++;
-    while (first < end && !row_inside(&rows, rows.first + (end - 1) * rows.stride))
+    while (first < end && !axis_has(&rows, rows.first + (end - 1) * rows.stride))
         end--;
     for (size_t c = 0; end - first < rows.output && c < inputs; c++) {
         memset(to + c * pitch, 0, first * width * sizeof *to);

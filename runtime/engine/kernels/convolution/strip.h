@@ -1,8 +1,8 @@
 /* Reads what one tap contributes to a vector of neighbouring outputs, from any row of a plane. */
 #pragma once
 
-#include "engine/kernels/convolution/convolution.h"
-#include "engine/kernels/vector.h"
+#include "engine/kernels/convolution/parts.h"
+#include "engine/kernels/vector_math.h"
 
 /* Lane l is column `start + l * stride`, or 0 if that is outside the row. */
 struct strip {
@@ -84,26 +84,6 @@ VEC_INLINE vec strip_load(const struct strip *strip, const float *row, ptrdiff_t
     if (stride == 1)
         return low;
     return even_lanes(low, load_lanes(row + strip->start + VEC_WIDTH, strip->inside[1]));
-}
-
-VEC_INLINE bool row_inside(const struct window_axis *rows, ptrdiff_t row)
-{
-    return (size_t)row < (size_t)rows->input;
-}
-
-/* plane + size, but opaque, or the compiler would keep an unrolled loop's every pointer apart and
- * run out of registers. */
-VEC_INLINE const float *next_plane(const float *plane, size_t size)
-{
-    plane += size;
-    __asm__("" : "+r"(plane));
-    return plane;
-}
-
-/* NaN stays. */
-VEC_INLINE vec clip(vec x, vec low, vec high)
-{
-    return vec_min(high, vec_max(low, x));
 }
 
 /* Stages one group's input for a convolution whose axes have been cut down to one band. */

@@ -34,8 +34,8 @@ static ringside_shape filter_shape(const struct node *node, const ringside_shape
     return shape;
 }
 
-static int resolve(struct conv_geometry *geometry, const struct node *node,
-                   const ringside_shape *input, const ringside_shape *filters, struct error *error)
+int conv_resolve(struct conv_geometry *geometry, const struct node *node,
+                 const ringside_shape *input, const ringside_shape *filters, struct error *error)
 {
     bool transposed = node->op->variant == CONV_TRANSPOSED;
     struct filter_layout *layout = &geometry->layout;
@@ -52,6 +52,32 @@ static int resolve(struct conv_geometry *geometry, const struct node *node,
     return 0;
 }
 
+struct convolution conv_describe(const struct conv_geometry *geometry,
+                                 enum convolution_layout layout)
+{
+    return (struct convolution){.rows = window_rows(&geometry->window),
+                                .columns = window_columns(&geometry->window),
+                                .groups = geometry->layout.groups,
+                                .inputs = geometry->layout.inputs,
+                                .outputs = geometry->layout.outputs,
+                                .filter_taps = geometry->layout.taps,
+                                .layout = layout};
+}
+
+/* The same, for an input and an output in the node's own layout. */
+static int resolve_laid_out(struct conv_geometry *geometry, const struct node *node,
+                            ringside_shape input, const ringside_shape *filters,
+                            ringside_shape *output, struct error *error)
+{
+    int64_t layout = node->op->domain ? node_int(node, "layout", LAYOUT_PLANAR) : LAYOUT_PLANAR;
+    input = layout == LAYOUT_CHANNELS_LAST ? shape_planar(input) : input;
+    int status = conv_resolve(geometry, node, &input, filters, error);
+    if (status == 0)
+        *output = layout == LAYOUT_PLANAR ? geometry->window.output
+                                          : shape_channels_last(geometry->window.output);
+    return status;
+}
+
 int conv_infer(struct node *node, struct error *error)
 {
     ringside_shape filters = filter_shape(node, &node->inputs[1]->shape);
@@ -63,16 +89,16 @@ int conv_infer(struct node *node, struct error *error)
             input.dims[input.rank] = RINGSIDE_DYNAMIC;
     /* Shapes that do not fit are for prepare() to report: the node might never run. */
     struct conv_geometry geometry;
-    if (resolve(&geometry, node, &input, &filters, NULL) == 0)
-        node->outputs[0]->shape = geometry.window.output;
+    resolve_laid_out(&geometry, node, input, &filters, &node->outputs[0]->shape, NULL);
     return 0;
 }
 
 int conv_prepare_geometry(struct op_prepare *prepare, struct conv_geometry *geometry)
 {
     ringside_shape filters = filter_shape(prepare->node, &prepare->inputs[1]->shape);
-    int status =
-        resolve(geometry, prepare->node, &prepare->inputs[0]->shape, &filters, prepare->error);
+    ringside_shape output;
+    int status = resolve_laid_out(geometry, prepare->node, prepare->inputs[0]->shape, &filters,
+                                  &output, prepare->error);
     if (status < 0)
         return status;
     const struct tensor *bias = prepare->inputs[2];
@@ -80,7 +106,7 @@ int conv_prepare_geometry(struct op_prepare *prepare, struct conv_geometry *geom
     if (bias && bias->count != (size_t)channels)
         return fail(prepare->error, -EINVAL, "the bias is %s, but the output has %lld channels",
                     shape_text(&bias->shape).text, (long long)channels);
-    return op_output(prepare, 0, &geometry->window.output);
+    return op_output(prepare, 0, &output);
 }
 
 static double convolve_position(const struct op_call *call, size_t image, size_t channel,

@@ -1,7 +1,8 @@
 /* Conv and ConvTranspose. In float32 and one or two dimensions they are lowered to DirectConv and
- * DirectConvTranspose, whose weights come from PackFilters unless they are depthwise. Those have
- * the original's attributes, and also:
+ * DirectConvTranspose, or to ChannelsLastConv and ChannelsLastConvTranspose. Those take the inputs
+ * of enum conv_input, and have the original's attributes and also:
  *   filters      the shape of the original weights
+ *   layout       an enum convolution_layout
  *   activation   the bytes of a struct activation */
 #pragma once
 
@@ -9,6 +10,8 @@
 
 /* An operator's `variant`. */
 enum { CONV_FORWARD, CONV_TRANSPOSED };
+
+enum conv_input { CONV_IMAGE, CONV_FILTERS, CONV_BIAS, CONV_WINOGRAD, CONV_ADDEND, CONV_INPUTS };
 
 /* Weights are [groups * outputs, inputs, taps...], or if transposed [groups * inputs, outputs,
  * taps...]. */
@@ -21,6 +24,9 @@ struct filter_layout {
 
 int filter_layout_of(struct filter_layout *layout, const struct node *node,
                      const ringside_shape *filters, bool transposed, struct error *error);
+
+/* Whether a Conv or ConvTranspose has float32 weights of a known and valid shape. */
+bool conv_float_filters(const struct node *conv, struct filter_layout *layout);
 
 /* Where the taps from an input to an output of one group start. */
 static inline size_t filter_offset(const struct filter_layout *layout, size_t group, size_t output,
@@ -35,6 +41,14 @@ struct conv_geometry {
     struct filter_layout layout;
     struct window window;
 };
+
+/* One image's work, not yet planned. The window has one or two dimensions. */
+struct convolution conv_describe(const struct conv_geometry *geometry,
+                                 enum convolution_layout layout);
+
+/* `input` is planar, and can be dynamic. */
+int conv_resolve(struct conv_geometry *geometry, const struct node *node,
+                 const ringside_shape *input, const ringside_shape *filters, struct error *error);
 
 /* Checks the shapes and gives the output its own. */
 int conv_prepare_geometry(struct op_prepare *prepare, struct conv_geometry *geometry);

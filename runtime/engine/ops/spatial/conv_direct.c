@@ -1,49 +1,9 @@
 /* The internal operators that run convolutions on the kernels. */
-#include "engine/kernels/activation/activation.h"
+#include "engine/kernels/pointwise/move.h"
 #include "engine/ops/spatial/conv.h"
 #include "engine/ops/spatial/spatial.h"
 
-#include <math.h>
-#include <string.h>
-
-static int pack_run(const struct op_call *call)
-{
-    const struct filter_layout *layout = call->params;
-    const float *weights = call->inputs[0]->data;
-    float *packed = call->outputs[0]->data;
-    size_t block_size = layout->taps * layout->inputs * FILTER_BLOCK;
-    memset(packed, 0, tensor_bytes(call->outputs[0]));
-    for (size_t group = 0; group < layout->groups; group++) {
-        for (size_t output = 0; output < layout->outputs; output++) {
-            float *lane = packed + output / FILTER_BLOCK * block_size + output % FILTER_BLOCK;
-            for (size_t input = 0; input < layout->inputs; input++) {
-                const float *filter = weights + filter_offset(layout, group, output, input);
-                for (size_t tap = 0; tap < layout->taps; tap++)
-                    lane[(tap * layout->inputs + input) * FILTER_BLOCK] = filter[tap];
-            }
-        }
-        packed += filter_blocks(layout->outputs) * block_size;
-    }
-    return 0;
-}
-
-static int pack_prepare(struct op_prepare *prepare)
-{
-    struct filter_layout *layout = prepare->params;
-    int status = filter_layout_of(layout, prepare->node, &prepare->inputs[0]->shape,
-                                  node_int(prepare->node, "transposed", 0), prepare->error);
-    if (status < 0)
-        return status;
-    prepare->run = pack_run;
-    return op_output(prepare, 0,
-                     &(ringside_shape){5,
-                                       {layout->groups, filter_blocks(layout->outputs),
-                                        layout->taps, layout->inputs, FILTER_BLOCK}});
-}
-
 struct direct_params {
-    const struct convolution_kernels *kernels;
-    struct activation activation; /* what is left after the kernels' clipping */
     size_t images, input_size, output_size;
 
     /* Planned, unless it is a strided transposed one. That is done a phase at a time, into the
@@ -70,13 +30,19 @@ static ptrdiff_t phase_count(const struct window_axis *axis)
 static void interleave_phase(const struct convolution *whole, float *output, const float *phase,
                              ptrdiff_t first_row, ptrdiff_t first_column)
 {
-    const struct window_axis rows = whole->rows, columns = whole->columns;
-    for (size_t channel = 0; channel < whole->groups * whole->outputs; channel++) {
-        for (ptrdiff_t row = first_row; row < rows.output; row += rows.stride)
-            for (ptrdiff_t column = first_column; column < columns.output; column += columns.stride)
-                output[row * columns.output + column] = *phase++;
-        output += rows.output * columns.output;
-    }
+    const struct window_axis *rows = &whole->rows, *columns = &whole->columns;
+    size_t channels = whole->groups * whole->outputs;
+    size_t planes = whole->layout == LAYOUT_PLANAR ? channels : 1;
+    ptrdiff_t pixel = channels / planes * sizeof(float), line = columns->output * pixel;
+    size_t width = (columns->output - first_column - 1) / columns->stride + 1;
+    size_t height = (rows->output - first_row - 1) / rows->stride + 1;
+    struct move_axis axes[] = {{width, columns->stride * pixel, pixel},
+                               {height, rows->stride * line, width * pixel}};
+    char *to = (char *)output + first_row * line + first_column * pixel;
+    for (size_t plane = 0; plane < planes; plane++)
+        ISA_TABLE(move_kernels)
+            ->copy(to + plane * rows->output * line,
+                   (const char *)phase + plane * height * width * pixel, pixel, axes);
 }
 
 static void convolve_phases(const struct direct_params *params, struct convolution_data data)
@@ -88,10 +54,15 @@ static void convolve_phases(const struct direct_params *params, struct convoluti
         for (ptrdiff_t column = 0; column < phase_count(&whole->columns); column++) {
             struct convolution phase;
             plan_phase(whole, row, column, &phase);
-            params->kernels->run(&phase, &data);
+            convolve(&phase, &data);
             interleave_phase(whole, output, data.output, row, column);
         }
     }
+}
+
+static const float *floats_of(const struct op_call *call, enum conv_input input)
+{
+    return call->inputs[input] ? call->inputs[input]->data : NULL;
 }
 
 static int direct_run(const struct op_call *call)
@@ -99,36 +70,23 @@ static int direct_run(const struct op_call *call)
     const struct direct_params *params = call->params;
     struct convolution_data data = {
         .output = call->outputs[0]->data,
-        .input = call->inputs[0]->data,
-        .filters = call->inputs[1]->data,
-        .bias = call->inputs[2] ? call->inputs[2]->data : NULL,
+        .input = floats_of(call, CONV_IMAGE),
+        .filters = floats_of(call, CONV_FILTERS),
+        .winograd_filters = floats_of(call, CONV_WINOGRAD),
+        .bias = floats_of(call, CONV_BIAS),
+        .addend = floats_of(call, CONV_ADDEND),
         .scratch = call->scratch,
     };
     for (size_t image = 0; image < params->images; image++) {
         if (params->in_phases)
             convolve_phases(params, data);
         else
-            params->kernels->run(&params->convolution, &data);
-        if (params->activation.kind != ACTIVATION_NONE)
-            activate(&params->activation, data.output, data.output, params->output_size);
+            convolve(&params->convolution, &data);
         data.input += params->input_size;
         data.output += params->output_size;
+        data.addend = data.addend ? data.addend + params->output_size : NULL;
     }
     return 0;
-}
-
-static void fuse_activation(struct direct_params *params, const struct activation *activation)
-{
-    params->convolution.low = -INFINITY;
-    params->convolution.high = INFINITY;
-    if (activation->kind == ACTIVATION_RELU) {
-        params->convolution.low = 0;
-    } else if (activation->kind == ACTIVATION_CLIP) {
-        params->convolution.low = activation->alpha;
-        params->convolution.high = activation->beta;
-    } else {
-        params->activation = *activation;
-    }
 }
 
 /* False if some phase's scratch would overflow. */
@@ -179,34 +137,25 @@ static int direct_prepare(struct op_prepare *prepare)
     const struct window *window = &geometry.window;
     struct direct_params *params = prepare->params;
     *params = (struct direct_params){
-        .kernels = is_depthwise(layout->inputs, layout->outputs) ? ISA_TABLE(depthwise_kernels)
-                                                                 : ISA_TABLE(direct_kernels),
         .images = window->output.dims[0],
         .input_size = layout->groups * layout->inputs * window->input_size,
         .output_size = layout->groups * layout->outputs * window->output_size,
-        .convolution = {.rows = window_rows(window),
-                        .columns = window_columns(window),
-                        .groups = layout->groups,
-                        .inputs = layout->inputs,
-                        .outputs = layout->outputs,
-                        .filter_taps = layout->taps},
+        .convolution = conv_describe(&geometry, node_int(prepare->node, "layout", LAYOUT_PLANAR)),
     };
-    fuse_activation(params, node_bytes(prepare->node, "activation", NULL));
+    params->convolution.activation =
+        *(const struct activation *)node_bytes(prepare->node, "activation", NULL);
+    params->convolution.winograd = prepare->inputs[CONV_WINOGRAD];
     return plan(prepare, layout->transposed);
 }
 
 #define DIRECT_CONVOLUTION                                                                         \
-    .domain = DOMAIN_INTERNAL, .inputs = "F F F?", .outputs = "F",                                 \
+    .domain = DOMAIN_INTERNAL, .inputs = "F F F? F? F?", .outputs = "F",                           \
     .params_size = sizeof(struct direct_params), .infer = conv_infer, .prepare = direct_prepare
 
 const struct op direct_conv_ops[] = {
     {.name = "DirectConv", .variant = CONV_FORWARD, DIRECT_CONVOLUTION},
     {.name = "DirectConvTranspose", .variant = CONV_TRANSPOSED, DIRECT_CONVOLUTION},
-    {.name = "PackFilters",
-     .domain = DOMAIN_INTERNAL,
-     .inputs = "F",
-     .outputs = "F",
-     .params_size = sizeof(struct filter_layout),
-     .prepare = pack_prepare},
+    {.name = "ChannelsLastConv", .variant = CONV_FORWARD, DIRECT_CONVOLUTION},
+    {.name = "ChannelsLastConvTranspose", .variant = CONV_TRANSPOSED, DIRECT_CONVOLUTION},
     {0},
 };

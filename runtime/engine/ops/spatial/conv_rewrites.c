@@ -1,11 +1,8 @@
-/* Folds what follows a convolution into it, and lowers it to the kernels. */
-#include "engine/ops/dense/activation_node.h"
+/* Folds the scales and shifts that follow a convolution into its weights. */
 #include "engine/ops/spatial/conv.h"
 #include "engine/ops/spatial/spatial.h"
 
-#define PHASE_LIMIT 256
-
-static bool tuned_layout(const struct node *conv, struct filter_layout *layout)
+bool conv_float_filters(const struct node *conv, struct filter_layout *layout)
 {
     const struct value *weights = conv->inputs[1];
     return weights->type == RINGSIDE_FLOAT32 && value_elements(weights) &&
@@ -96,7 +93,7 @@ int conv_absorb_affine(struct node *node, struct error *error)
 {
     struct value *operands[] = {node->inputs[0], node->inputs[1], node_input(node, 2)};
     struct filter_layout layout;
-    if (!tuned_layout(node, &layout) || !operands[1]->is_constant ||
+    if (!conv_float_filters(node, &layout) || !operands[1]->is_constant ||
         (operands[2] && (operands[2]->shape.rank != 1 ||
                          !is_float_constant(operands[2], layout.groups * layout.outputs))))
         return 0;
@@ -115,48 +112,5 @@ int conv_absorb_affine(struct node *node, struct error *error)
     struct node *merged = graph_insert(last, node->type, operands, COUNT_OF(operands), 1);
     node_copy_attributes(merged, node);
     value_replace(last->outputs[0], node_output(merged, 0));
-    return 0;
-}
-
-/* Planning a transposed convolution visits each phase of its strides. */
-static bool has_few_phases(const struct node *conv)
-{
-    size_t count;
-    const int64_t *strides = node_ints(conv, "strides", &count);
-    for (size_t i = 0; i < count; i++)
-        if (strides[i] > (count == 1 ? PHASE_LIMIT * PHASE_LIMIT : PHASE_LIMIT))
-            return false;
-    return true;
-}
-
-int conv_lower(struct node *node, struct error *error)
-{
-    (void)error;
-    struct filter_layout layout;
-    struct value *weights = node->inputs[1];
-    if (!tuned_layout(node, &layout) || weights->shape.rank > 4 ||
-        (layout.transposed && !has_few_phases(node)))
-        return 0;
-    struct value *filters = weights;
-    if (!is_depthwise(layout.inputs, layout.outputs)) {
-        filters = INSERT(node, "PackFilters", weights);
-        node_set_int(value_producer(filters), "group", (int64_t)layout.groups);
-        node_set_int(value_producer(filters), "transposed", layout.transposed);
-    }
-    struct value *result = INSERT(node, layout.transposed ? "DirectConvTranspose" : "DirectConv",
-                                  node->inputs[0], filters, node_input(node, 2));
-    struct node *direct = value_producer(result);
-    node_copy_attributes(direct, node);
-    node_set_ints(direct, "filters", weights->shape.dims, weights->shape.rank);
-
-    struct value *replaced = node->outputs[0];
-    struct node *user = value_sole_user(replaced);
-    struct activation activation = {ACTIVATION_NONE, 0, 0};
-    if (user && user->inputs[0] == replaced && activation_of_node(user, &activation))
-        replaced = user->outputs[0];
-    else
-        activation = (struct activation){ACTIVATION_NONE, 0, 0};
-    node_set_bytes(direct, "activation", &activation, sizeof activation);
-    value_replace(replaced, result);
     return 0;
 }

@@ -36,8 +36,26 @@ int infer_same_rank(struct node *node, struct error *error)
     return 0;
 }
 
+ringside_shape shape_channels_last(ringside_shape planar)
+{
+    ringside_shape shape = planar;
+    for (int i = 1; i < shape.rank; i++)
+        shape.dims[i] = planar.dims[i + 1 < shape.rank ? i + 1 : 1];
+    return shape;
+}
+
+ringside_shape shape_planar(ringside_shape channels_last)
+{
+    ringside_shape shape = channels_last;
+    for (int i = 1; i < shape.rank; i++)
+        shape.dims[i] = channels_last.dims[i > 1 ? i - 1 : shape.rank - 1];
+    return shape;
+}
+
 static const struct op *const ops[] = {
-    conv_ops, direct_conv_ops, global_pool_ops, pad_ops, pool_ops, resize_ops, unpool_ops, NULL,
+    conv_ops,        conv_packing_ops, direct_conv_ops,
+    global_pool_ops, pad_ops,          pool_ops,
+    resize_ops,      unpool_ops,       NULL,
 };
 
 static const struct rewrite rewrites[] = {
@@ -45,8 +63,10 @@ static const struct rewrite rewrites[] = {
     {STAGE_SIMPLIFY, "ConvTranspose", widen_halves},
     {STAGE_SIMPLIFY, "Conv", conv_absorb_affine},
     {STAGE_SIMPLIFY, "ConvTranspose", conv_absorb_affine},
-    {STAGE_LOWER, "Conv", conv_lower},
-    {STAGE_LOWER, "ConvTranspose", conv_lower},
+    {STAGE_FUSE, "Conv", choose_layouts},
+    {STAGE_FUSE, "ConvTranspose", choose_layouts},
+    {STAGE_CHAIN, NULL, conv_absorb_followers},
+    {STAGE_CHAIN, "Transpose", drop_idle_transpose},
     {0},
 };
 

@@ -1,4 +1,4 @@
-/* MaxPool, AveragePool and LpPool. */
+/* MaxPool, AveragePool and LpPool, and the first two for images with their channels last. */
 #include "engine/ops/element.h"
 #include "engine/ops/spatial/spatial.h"
 #include "engine/ops/spatial/window.h"
@@ -9,6 +9,7 @@ struct pool_params {
     struct window window;
     enum pool_kind kind;
     size_t planes;
+    bool channels_last;
     bool counts_padding;
     bool column_major; /* of the indices */
     double power;
@@ -32,7 +33,8 @@ static int tuned_run(const struct op_call *call)
     const struct window *window = &params->window;
     struct pooling pooling = {.rows = axis_trim(window_rows(window)),
                               .columns = axis_trim(window_columns(window)),
-                              .planes = params->planes};
+                              .channels = params->channels_last ? (size_t)window->output.dims[1]
+                                                                : params->planes};
     if (params->kind == POOL_AVERAGE) {
         float *rows = call->scratch, *columns = rows + pooling.rows.output;
         for (ptrdiff_t i = 0; i < pooling.rows.output; i++)
@@ -42,7 +44,11 @@ static int tuned_run(const struct op_call *call)
         pooling.row_counts = rows;
         pooling.column_counts = columns;
     }
-    ISA_TABLE(pool_kernels)->windows(&pooling, call->outputs[0]->data, call->inputs[0]->data);
+    pool_kernel *kernel =
+        params->channels_last ? pool_channels_last : ISA_TABLE(pool_kernels)->windows;
+    for (size_t plane = 0; plane < params->planes; plane += pooling.channels)
+        kernel(&pooling, (float *)call->outputs[0]->data + plane * window->output_size,
+               (const float *)call->inputs[0]->data + plane * window->input_size);
     return 0;
 }
 
@@ -116,6 +122,21 @@ static bool suits_kernels(const struct window *window)
     return window->rank <= 2;
 }
 
+static bool has_channels_last(const struct node *node)
+{
+    return node->op->domain != NULL;
+}
+
+static int resolve(struct window *window, const struct node *node, ringside_shape input,
+                   ringside_shape *output, struct error *error)
+{
+    input = has_channels_last(node) ? shape_planar(input) : input;
+    int status = window_resolve(window, node, &input, NULL, false, error);
+    if (status == 0)
+        *output = has_channels_last(node) ? shape_channels_last(window->output) : window->output;
+    return status;
+}
+
 static int pool_prepare(struct op_prepare *prepare)
 {
     const struct node *node = prepare->node;
@@ -125,20 +146,23 @@ static int pool_prepare(struct op_prepare *prepare)
     params->kind = node->op->variant;
     params->counts_padding = node_int(node, "count_include_pad", 0);
     params->column_major = node_int(node, "storage_order", 0);
+    params->channels_last = has_channels_last(node);
+    ringside_shape shape;
     int status = node_power(node, &params->power, prepare->error);
     if (status == 0)
-        status = window_resolve(window, node, &input->shape, NULL, false, prepare->error);
+        status = resolve(window, node, input->shape, &shape, prepare->error);
     if (status == 0)
-        status = op_output(prepare, 0, &window->output);
+        status = op_output(prepare, 0, &shape);
     bool has_indices = params->kind == POOL_MAX && prepare->outputs[1];
     if (status == 0 && has_indices)
-        status = op_output(prepare, 1, &window->output);
+        status = op_output(prepare, 1, &shape);
     if (status < 0)
         return status;
 
-    params->planes = shape_product(&input->shape, 0, 2);
-    bool tuned = input->type == RINGSIDE_FLOAT32 && suits_kernels(window) && !has_indices &&
-                 params->kind != POOL_LP;
+    params->planes = shape_product(&window->output, 0, 2);
+    bool tuned =
+        params->channels_last || (input->type == RINGSIDE_FLOAT32 && suits_kernels(window) &&
+                                  !has_indices && params->kind != POOL_LP);
     prepare->run = tuned ? tuned_run : plain_run;
     if (!tuned || params->kind != POOL_AVERAGE)
         return 0;
@@ -151,15 +175,18 @@ static int pool_infer(struct node *node, struct error *error)
 {
     (void)error;
     struct window window;
-    if (window_resolve(&window, node, &node->inputs[0]->shape, NULL, false, NULL) == 0)
+    ringside_shape shape;
+    if (resolve(&window, node, node->inputs[0]->shape, &shape, NULL) == 0)
         for (size_t i = 0; i < node->output_count; i++)
-            node->outputs[i]->shape = window.output;
+            node->outputs[i]->shape = shape;
     return 0;
 }
 
 #define POOLING                                                                                    \
     .since = 1, .inputs = "T", .params_size = sizeof(struct pool_params), .infer = pool_infer,     \
     .prepare = pool_prepare
+
+#define CHANNELS_LAST .domain = DOMAIN_INTERNAL, .types = TYPES_FLOAT32, POOLING
 
 const struct op pool_ops[] = {
     {.name = "AveragePool", .outputs = "T", .types = TYPES_FLOAT, .variant = POOL_AVERAGE, POOLING},
@@ -169,5 +196,7 @@ const struct op pool_ops[] = {
      .types = TYPES_FLOAT | TYPE_BIT(RINGSIDE_INT8) | TYPE_BIT(RINGSIDE_UINT8),
      .variant = POOL_MAX,
      POOLING},
+    {.name = "ChannelsLastAveragePool", .outputs = "T", .variant = POOL_AVERAGE, CHANNELS_LAST},
+    {.name = "ChannelsLastMaxPool", .outputs = "T L?", .variant = POOL_MAX, CHANNELS_LAST},
     {0},
 };

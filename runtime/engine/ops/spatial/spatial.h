@@ -3,12 +3,18 @@
 
 #include "engine/ops/table.h"
 
-extern const struct op conv_ops[], direct_conv_ops[], global_pool_ops[], pad_ops[], pool_ops[],
-    resize_ops[], unpool_ops[];
+extern const struct op conv_ops[], conv_packing_ops[], direct_conv_ops[], global_pool_ops[],
+    pad_ops[], pool_ops[], resize_ops[], unpool_ops[];
 
-/* Rewrites of Conv and ConvTranspose. */
+/* Rewrites. */
 int conv_absorb_affine(struct node *node, struct error *error);
-int conv_lower(struct node *node, struct error *error);
+int conv_absorb_followers(struct node *node, struct error *error);
+int choose_layouts(struct node *node, struct error *error);
+int drop_idle_transpose(struct node *node, struct error *error);
+
+/* Moves the channels of [batch, channels, ...] to the end, and back. */
+ringside_shape shape_channels_last(ringside_shape planar);
+ringside_shape shape_planar(ringside_shape channels_last);
 
 /* A string attribute as its place among `choices`, which end with NULL. Absent, it is the first. */
 int node_choice(const struct node *node, const char *name, const char *const *choices, int *index,

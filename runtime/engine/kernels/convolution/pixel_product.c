@@ -1,0 +1,205 @@
+/* Convolution across channels with the channels last: a register tile holds vectors of output
+ * channels for a few pixels, whose inputs are broadcast one by one. */
+#include "engine/kernels/convolution/clipping.h"
+#include "engine/kernels/convolution/parts.h"
+
+#define MOST_VECTORS (VEC_REGISTERS / 8)
+#define MOST_PIXELS 8
+
+/* The filters that a pass over the pixels reads stay well inside L2. */
+#define PASS_FLOATS (48 * 1024)
+
+/* Tiles of one size that follow each other at a constant distance. */
+struct run {
+    const float *inputs[MOST_PIXELS]; /* of the first tile */
+    size_t first_pixel, tiles;
+};
+
+VEC_INLINE void accumulate(const struct pixel_product *product, const float *const *inputs,
+                           size_t offset, size_t pixels, size_t vectors, vec *sums)
+{
+    size_t block_pitch = product->block_pitch, channel_pitch = product->channel_pitch;
+    const struct tap_offsets *tap = product->taps, *last = tap + product->tap_count;
+    for (; tap < last; tap++) {
+        const float *filters = product->filters + tap->filter;
+        const float *end = filters + product->inputs * FILTER_BLOCK;
+        ptrdiff_t at = offset + tap->input;
+        for (; filters < end; filters = advanced(filters, FILTER_BLOCK), at += channel_pitch) {
+            vec weights[MOST_VECTORS];
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++)
+                weights[v] = vec_load(filters + v * VEC_WIDTH / FILTER_BLOCK * block_pitch +
+                                      v * VEC_WIDTH % FILTER_BLOCK);
+            UNROLLED
+            for (size_t p = 0; p < pixels; p++) {
+                vec x = vec_splat(inputs[p][at]);
+                UNROLLED
+                for (size_t v = 0; v < vectors; v++)
+                    sums[p * vectors + v] = vec_fma(x, weights[v], sums[p * vectors + v]);
+            }
+        }
+    }
+}
+
+VEC_INLINE vec load_part(const float *pixel, size_t vector, size_t vectors, size_t lanes)
+{
+    pixel += vector * VEC_WIDTH;
+    return vector + 1 < vectors ? vec_load(pixel) : vec_load_first(pixel, lanes);
+}
+
+VEC_INLINE void store_tile(const struct pixel_product *product, size_t first, size_t pixels,
+                           size_t vectors, size_t lanes, vec *sums)
+{
+    size_t pitch = product->output_pitch;
+    if (product->addend) {
+        const float *addend = product->addend + first;
+        UNROLLED
+        for (size_t p = 0; p < pixels; p++, addend = advanced(addend, pitch)) {
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++)
+                sums[p * vectors + v] += load_part(addend, v, vectors, lanes);
+        }
+    }
+    clip_all(sums, pixels * vectors, product->low, product->high);
+    float *output = product->output + first;
+    UNROLLED
+    for (size_t p = 0; p < pixels; p++, output = (float *)advanced(output, pitch)) {
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            vec_store_lanes(output + v * VEC_WIDTH, sums[p * vectors + v],
+                            v + 1 < vectors ? VEC_WIDTH : lanes);
+    }
+}
+
+VEC_INLINE void multiply_tiles(const struct pixel_product *product, const struct run *run,
+                               size_t pixels, size_t vectors)
+{
+    const float *inputs[MOST_PIXELS];
+    UNROLLED
+    for (size_t p = 0; p < pixels; p++)
+        inputs[p] = run->inputs[p];
+    for (size_t done = 0; done < run->tiles * pixels; done += pixels) {
+        /* Reading the fields again is cheaper than the spills that would keep them. */
+        __asm__ volatile("" ::: "memory");
+        size_t lanes = product->outputs - (vectors - 1) * VEC_WIDTH;
+        vec sums[MOST_PIXELS * MOST_VECTORS];
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            vec bias = product->bias ? load_part(product->bias, v, vectors, lanes) : vec_zero();
+            UNROLLED
+            for (size_t p = 0; p < pixels; p++)
+                sums[p * vectors + v] = bias;
+        }
+        accumulate(product, inputs, done * product->column_pitch, pixels, vectors, sums);
+        __asm__ volatile("" ::: "memory");
+        size_t first = (run->first_pixel + done) * product->output_pitch;
+        if (product->outputs == vectors * VEC_WIDTH)
+            store_tile(product, first, pixels, vectors, VEC_WIDTH, sums);
+        else
+            store_tile(product, first, pixels, vectors, product->outputs % VEC_WIDTH, sums);
+    }
+}
+
+VEC_INLINE size_t most_pixels(size_t vectors)
+{
+    return vectors == MOST_VECTORS ? 6 : MOST_PIXELS;
+}
+
+VEC_INLINE void multiply_pixels(const struct pixel_product *product, const struct run *run,
+                                size_t pixels, size_t vectors)
+{
+    if (pixels == most_pixels(vectors))
+        multiply_tiles(product, run, most_pixels(vectors), vectors);
+    else if (pixels == 4)
+        multiply_tiles(product, run, 4, vectors);
+    else if (pixels == 2)
+        multiply_tiles(product, run, 2, vectors);
+    else
+        multiply_tiles(product, run, 1, vectors);
+}
+
+/* Not inlined, since the sums need all the vector registers and their inputs most of the others. */
+static __attribute__((noinline)) void multiply_run(const struct pixel_product *product,
+                                                   const struct run *run, size_t pixels,
+                                                   size_t vectors)
+{
+    if (vectors == MOST_VECTORS)
+        multiply_pixels(product, run, pixels, MOST_VECTORS);
+#if MOST_VECTORS > 2
+    else if (vectors == 3)
+        multiply_pixels(product, run, pixels, 3);
+    else if (vectors == 2)
+        multiply_pixels(product, run, pixels, 2);
+#endif
+    else
+        multiply_pixels(product, run, pixels, 1);
+}
+
+/* Two pixels have too few sums to hide an addition's latency, so eight are better as 4 + 4. */
+VEC_INLINE size_t next_pixels(size_t left, size_t most)
+{
+    if (left >= most && !(most == 6 && left == 8))
+        return most;
+    return left >= 4 ? 4 : smaller(left, 2);
+}
+
+/* For at most a tile's output channels. A tile can go on into the next row. */
+static void multiply_pass(const struct pixel_product *product)
+{
+    size_t vectors = pieces(product->outputs, VEC_WIDTH), pitch = product->column_pitch;
+    size_t end = product->rows * product->columns, column = 0;
+    size_t columns = product->row_pitch == product->columns * pitch ? end : product->columns;
+    const float *row = product->input;
+    for (struct run run = {.first_pixel = 0}; run.first_pixel < end;) {
+        size_t pixels = next_pixels(end - run.first_pixel, most_pixels(vectors));
+        /* The last few pixels are left for next_pixels() to divide. */
+        size_t room = smaller(columns - column, larger(end - run.first_pixel - 3, 0));
+        run.tiles = room < 2 * pixels ? 1 : room / pixels;
+        for (size_t p = 0; p < pixels; p++) {
+            run.inputs[p] = row + column * pitch;
+            column += p + 1 < pixels ? 1 : 1 + (run.tiles - 1) * pixels;
+            row += column == columns ? product->row_pitch : 0;
+            column = column == columns ? 0 : column;
+        }
+        multiply_run(product, &run, pixels, vectors);
+        run.first_pixel += run.tiles * pixels;
+    }
+}
+
+/* Long filters take several passes, each of which adds some input channels to the last one's. */
+static void multiply_panel(const struct pixel_product *panel)
+{
+    size_t floats = panel->tap_count * panel->inputs * larger(panel->outputs, FILTER_BLOCK);
+    if (floats <= PASS_FLOATS) {
+        multiply_pass(panel);
+        return;
+    }
+    size_t size = pieces(panel->inputs, pieces(floats, PASS_FLOATS));
+    struct pixel_product pass = *panel;
+    for (size_t left = panel->inputs; left; left -= pass.inputs) {
+        pass.inputs = smaller(left, size);
+        pass.low = left > size ? -INFINITY : panel->low;
+        pass.high = left > size ? INFINITY : panel->high;
+        multiply_pass(&pass);
+        pass.input += pass.inputs * pass.channel_pitch;
+        pass.filters += pass.inputs * FILTER_BLOCK;
+        pass.bias = NULL;
+        pass.addend = pass.output;
+    }
+}
+
+static void multiply(const struct pixel_product *product)
+{
+    struct pixel_product panel = *product;
+    for (size_t first = 0; first < product->outputs; first += panel.outputs) {
+        panel.outputs = smaller(product->outputs - first, MOST_VECTORS * VEC_WIDTH);
+        panel.output = product->output + first;
+        panel.filters =
+            product->filters + first / FILTER_BLOCK * product->block_pitch + first % FILTER_BLOCK;
+        panel.bias = product->bias ? product->bias + first : NULL;
+        panel.addend = product->addend ? product->addend + first : NULL;
+        multiply_panel(&panel);
+    }
+}
+
+const struct pixel_kernels ISA_NAME(pixel_kernels) = {VEC_WIDTH, multiply};
