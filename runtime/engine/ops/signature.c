@@ -99,8 +99,17 @@ static int check_input(const struct node *node, size_t index, struct bindings *b
     return 0;
 }
 
+/* A file can end its list with more empty names than the operator has inputs. */
+static void drop_surplus_inputs(struct node *node)
+{
+    while (node->input_count && !node->inputs[node->input_count - 1] &&
+           !signature_operand(node->op->inputs, node->input_count - 1).letter)
+        node->input_count--;
+}
+
 int signature_apply(struct node *node, struct error *error)
 {
+    drop_surplus_inputs(node);
     const struct op *op = node->op;
     struct bindings bindings = {0};
     size_t inputs = signature_slots(op->inputs, node->input_count);
