@@ -22,6 +22,37 @@ static int fail_zip(struct error *error, zip_error_t *cause)
                 zip_error_strerror(cause));
 }
 
+static int check_entry(const zip_stat_t *entry, size_t room, struct error *error)
+{
+    if (entry->comp_method != ZIP_CM_STORE && entry->comp_method != ZIP_CM_DEFLATE)
+        return fail(error, -EINVAL,
+                    "the zip archive uses compression method %d; pack it with deflate, or without "
+                    "compression",
+                    entry->comp_method);
+    if (entry->comp_size > room)
+        return fail(error, -EINVAL,
+                    "the zip archive is damaged: its directory lists more bytes than it has");
+    if (entry->size / MOST_COMPRESSION > entry->comp_size)
+        return fail(error, -EINVAL, "the zip archive is damaged: %zu bytes cannot unpack to %zu",
+                    (size_t)entry->comp_size, (size_t)entry->size);
+    return 0;
+}
+
+/* The entries share the file's bytes, so overlapping ones cannot multiply its size either. */
+static int check_directory(zip_t *archive, size_t room, struct error *error)
+{
+    for (zip_int64_t i = zip_get_num_entries(archive, 0); i-- > 0;) {
+        zip_stat_t entry;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &entry) < 0)
+            return fail_zip(error, zip_get_error(archive));
+        int status = check_entry(&entry, room, error);
+        if (status < 0)
+            return status;
+        room -= entry.comp_size;
+    }
+    return 0;
+}
+
 int archive_open(struct bytes contents, zip_t **archive, struct error *error)
 {
     zip_error_t cause;
@@ -32,6 +63,8 @@ int archive_open(struct bytes contents, zip_t **archive, struct error *error)
     if (!*archive) {
         zip_source_free(source);
         status = fail_zip(error, &cause);
+    } else if ((status = check_directory(*archive, contents.size, error)) < 0) {
+        zip_discard(*archive);
     }
     zip_error_fini(&cause);
     return status;
@@ -65,12 +98,8 @@ int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, str
     zip_stat_t entry;
     if (zip_stat_index(archive, index, 0, &entry) < 0)
         return fail_zip(error, zip_get_error(archive));
-    bool is_bounded = entry.comp_method == ZIP_CM_STORE || entry.comp_method == ZIP_CM_DEFLATE;
-    if (is_bounded && entry.size / MOST_COMPRESSION > entry.comp_size)
-        return fail(error, -EINVAL, "the zip archive is damaged: %zu bytes cannot unpack to %zu",
-                    (size_t)entry.comp_size, (size_t)entry.size);
     void *data;
-    int status = memory_allocate(entry.size + (entry.size < SIZE_MAX), &data, error);
+    int status = memory_allocate(entry.size + 1, &data, error);
     if (status < 0)
         return status;
     status = unpack(archive, index, data, entry.size, error);

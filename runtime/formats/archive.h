@@ -5,7 +5,8 @@
 
 #include <zip.h>
 
-/* `contents` must last until zip_discard(). */
+/* Refuses a directory that claims more than `contents` could unpack to. They must last until
+ * zip_discard(). */
 int archive_open(struct bytes contents, zip_t **archive, struct error *error);
 
 /* Unpacks an entry and verifies its checksum, into memory for bytes_free(). */
