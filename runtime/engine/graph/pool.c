@@ -9,6 +9,19 @@
 #define BLOCK_BYTES ((size_t)64 << 10)
 #define SMALL_ALIGNMENT 16
 
+/* AddressSanitizer has to be told where one allocation in a block ends. */
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define GAP_BYTES 16
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define GAP_BYTES 0
+#endif
+
 struct pool_block {
     struct pool_block *next;
 };
@@ -30,7 +43,14 @@ static char *add_block(struct pool *pool, size_t bytes)
     block->next = pool->blocks;
     pool->blocks = block;
     char *start = (char *)(block + 1);
+    ASAN_POISON_MEMORY_REGION(start, total - sizeof *block);
     return start + padding(start, TENSOR_ALIGNMENT);
+}
+
+static void *hand_out(char *memory, size_t bytes)
+{
+    ASAN_UNPOISON_MEMORY_REGION(memory, memory ? bytes : 0);
+    return memory;
 }
 
 void *pool_allocate(struct pool *pool, size_t count, size_t size)
@@ -39,10 +59,10 @@ void *pool_allocate(struct pool *pool, size_t count, size_t size)
     if (!checked_multiply(count, size, &bytes))
         return NULL;
     if (bytes > BLOCK_BYTES / 8)
-        return add_block(pool, bytes);
+        return hand_out(add_block(pool, bytes), bytes);
     size_t skip =
         padding(pool->next, bytes >= TENSOR_ALIGNMENT ? TENSOR_ALIGNMENT : SMALL_ALIGNMENT);
-    if (!pool->next || skip + bytes > pool->left) {
+    if (!pool->next || skip + bytes + GAP_BYTES > pool->left) {
         char *block = add_block(pool, BLOCK_BYTES);
         if (!block)
             return NULL;
@@ -51,9 +71,9 @@ void *pool_allocate(struct pool *pool, size_t count, size_t size)
         skip = 0;
     }
     char *memory = pool->next + skip;
-    pool->next = memory + bytes;
-    pool->left -= skip + bytes;
-    return memory;
+    pool->next = memory + bytes + GAP_BYTES;
+    pool->left -= skip + bytes + GAP_BYTES;
+    return hand_out(memory, bytes);
 }
 
 void pool_free(struct pool *pool)
