@@ -81,6 +81,8 @@ static void *copy_lines(void *unused)
 
 int log_start_writer(struct error *error)
 {
+    if (queue[READ_END] >= 0)
+        return 0;
     int status = pipe2(queue, O_CLOEXEC | O_NONBLOCK) < 0 ? system_error() : 0;
     if (status == 0)
         status = thread_start(&writer, WRITER_STACK_BYTES, copy_lines, NULL);

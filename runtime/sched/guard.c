@@ -87,6 +87,14 @@ void guard_install(int alarm, bool traps_holes)
     sigaction(SIGBUS, &action, &previous_action);
 }
 
+void guard_uninstall(void)
+{
+    sigaction(SIGBUS, &previous_action, NULL);
+    if (hole_trap >= 0)
+        close(hole_trap);
+    hole_trap = -1;
+}
+
 int guard_watch(const struct segment *ring, struct guarded_ring **guarded, struct error *error)
 {
     pthread_mutex_lock(&adding);

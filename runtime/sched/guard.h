@@ -10,6 +10,7 @@ struct guarded_ring;
 
 /* Locked memory can leave no room for the zero pages, and then holes must not be trapped. */
 void guard_install(int alarm, bool traps_holes);
+void guard_uninstall(void);
 
 /* A hole that is punched in the ring from now on counts as truncation. Where the host denies
  * userfaultfd, the hole is filled again by a page fault on whoever touches it. */

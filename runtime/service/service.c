@@ -260,6 +260,7 @@ int service_run(const struct settings *settings, struct settings_reader reader, 
     supervisor_open(&service->supervisor);
     service->completions.loop = &service->loop;
     service->signals = (struct io_watch){signals, POLLIN, .on_ready = on_signal};
+    service->guard_alarm.fd = -1;
     service->sweep.run = run_sweep;
     service->sweep.completion.deliver = on_swept;
     int status = io_open(&service->loop, IO_RESIDENT);
@@ -268,6 +269,10 @@ int service_run(const struct settings *settings, struct settings_reader reader, 
     io_close(&service->loop);
     supervisor_close(&service->supervisor);
     json_decref(service->reloader.applied);
+    if (service->guard_alarm.fd >= 0) {
+        guard_uninstall();
+        close(service->guard_alarm.fd);
+    }
     close(signals);
     free(service);
     return status;
