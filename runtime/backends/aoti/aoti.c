@@ -10,26 +10,13 @@
 /* Without --instances. Further streams then wait their turn inside the package. */
 #define MOST_CONCURRENT_RUNS 8
 
-static int declare_from_metadata(const struct package *package, const char *key,
-                                 struct declarations *list, struct error *error)
-{
-    json_t *texts;
-    int status = package_list(package, key, &texts, error);
-    for (size_t i = 0; status == 0 && i < json_array_size(texts); i++) {
-        const char *text = json_string_value(json_array_get(texts, i));
-        status = declarations_add(list, text ? text : "", error);
-    }
-    json_decref(texts);
-    return status < 0 ? fail_within(error, status, "the package's metadata") : 0;
-}
-
 /* The package's own word wins, so that options that were given for an earlier one do no harm. */
 static int declare(const struct package *package, const char *key,
                    const struct model_options *options, const char *option,
                    struct declarations *list, struct error *error)
 {
     if (*package_text(package, key))
-        return declare_from_metadata(package, key, list, error);
+        return package_declarations(package, key, list, error);
     int status = 0;
     for (size_t i = 0; status == 0 && model_option(options, option, i); i++)
         status = declarations_add(list, model_option(options, option, i), error);

@@ -95,19 +95,6 @@ static int add_state_entry(struct aoti_program *program, const json_t *entries, 
     return 0;
 }
 
-static int read_state_dict(struct declarations *state_dict, const json_t *entries,
-                           struct error *error)
-{
-    int status = 0;
-    for (size_t i = 0; status == 0 && i < json_array_size(entries); i++) {
-        const char *text = json_string_value(json_object_get(json_array_get(entries, i), "tensor"));
-        status = declarations_add(state_dict, text ? text : "", error);
-        if (status == 0 && shape_is_dynamic(&state_dict->tensors[i].shape))
-            status = fail(error, -EINVAL, "\"%s\" is dynamic", text);
-    }
-    return status < 0 ? fail_within(error, status, "the package's state_dict") : 0;
-}
-
 static int add_constants(struct aoti_program *program, const json_t *handles, const json_t *entries,
                          struct error *error)
 {
@@ -133,9 +120,7 @@ int aoti_describe_constants(struct aoti_program *program, struct error *error)
 {
     json_t *entries;
     json_t *handles = NULL;
-    int status = package_list(&program->package, "ringside.state_dict", &entries, error);
-    if (status == 0)
-        status = read_state_dict(&program->state_dict, entries, error);
+    int status = package_state_dict(&program->package, &program->state_dict, &entries, error);
     if (status == 0)
         status = container_constants(&program->api, program->first_container, &handles, error);
     if (status == 0)

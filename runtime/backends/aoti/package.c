@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "formats/archive.h"
+#include "shm/tensor.h"
 
 #include <fnmatch.h>
 
@@ -99,7 +100,9 @@ const char *package_text(const struct package *package, const char *key)
     return text ? text : "";
 }
 
-int package_list(const struct package *package, const char *key, json_t **list, struct error *error)
+/* A value that holds a JSON array, for json_decref(); NULL, and 0, if there is none. */
+static int package_list(const struct package *package, const char *key, json_t **list,
+                        struct error *error)
 {
     const char *text = package_text(package, key);
     *list = *text ? json_loads(text, 0, NULL) : NULL;
@@ -108,4 +111,31 @@ int package_list(const struct package *package, const char *key, json_t **list, 
     json_decref(*list);
     *list = NULL;
     return fail(error, -EINVAL, "the package's \"%s\" is no JSON array; export it again", key);
+}
+
+int package_declarations(const struct package *package, const char *key, struct declarations *list,
+                         struct error *error)
+{
+    json_t *texts;
+    int status = package_list(package, key, &texts, error);
+    for (size_t i = 0; status == 0 && i < json_array_size(texts); i++) {
+        const char *text = json_string_value(json_array_get(texts, i));
+        status = declarations_add(list, text ? text : "", error);
+    }
+    json_decref(texts);
+    return status < 0 ? fail_within(error, status, "the package's metadata") : 0;
+}
+
+int package_state_dict(const struct package *package, struct declarations *list, json_t **entries,
+                       struct error *error)
+{
+    int status = package_list(package, "ringside.state_dict", entries, error);
+    for (size_t i = 0; status == 0 && i < json_array_size(*entries); i++) {
+        const char *text =
+            json_string_value(json_object_get(json_array_get(*entries, i), "tensor"));
+        status = declarations_add(list, text ? text : "", error);
+        if (status == 0 && shape_is_dynamic(&list->tensors[i].shape))
+            status = fail(error, -EINVAL, "\"%s\" is dynamic", text);
+    }
+    return status < 0 ? fail_within(error, status, "the package's state_dict") : 0;
 }

@@ -1,0 +1,33 @@
+"""The inputs that each fuzz target starts from."""
+
+from pathlib import Path
+
+from . import files, operators, service
+
+GENERATORS = {
+    "npy": files.npy,
+    "npz": files.npz,
+    "safetensors": files.safetensors,
+    "lightgbm": files.lightgbm,
+    "pt2": files.pt2,
+    "onnx": operators.models,
+    "config": service.config,
+    "state": service.state,
+    "control": service.control,
+}
+
+
+def write_seeds(target, folder: Path):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, contents in enumerate(GENERATORS[target]()):
+        paths.append(folder / f"seed-{number}")
+        paths[-1].write_bytes(contents)
+    return paths
+
+
+def write_session_files(folder: Path):
+    """What FUZZ_FILES must name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, contents in service.session_files().items():
+        (folder / name).write_bytes(contents)

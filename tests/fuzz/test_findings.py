@@ -1,0 +1,40 @@
+"""What fuzzing has found. Under the sanitizers, each of these once failed."""
+
+import io
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+
+from tests.fuzz.replay import replay
+from tests.support import check_node
+
+
+@pytest.mark.parametrize(("op_type", "opset"), [("Clip", 9), ("Relu", 21), ("Softmax", 21)])
+def test_surplus_empty_inputs_are_ignored(op_type, opset):
+    x = np.float32([[0, 0], [1, 1]])
+    expected = np.full_like(x, 0.5) if op_type == "Softmax" else x
+    check_node(op_type, [x, None, None], opset=opset, expected=[expected])
+
+
+def archive(method=zipfile.ZIP_DEFLATED, sizes=None):
+    """`sizes` are what its directory lists: packed, and unpacked."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as written:
+        written.writestr("m/data/aotinductor/m/w.npy", bytes(100))
+    contents = bytearray(file.getvalue())
+    if sizes:
+        struct.pack_into("<II", contents, contents.index(b"PK\x01\x02") + 20, *sizes)
+    return bytes(contents)
+
+
+@pytest.mark.parametrize("target", ["npz", "pt2"])
+def test_an_archive_cannot_claim_more_than_it_holds(target, tmp_path):
+    claims = {
+        "lists more bytes than it has": archive(sizes=(2**31, 2**32 - 2)),
+        "6 bytes cannot unpack to": archive(sizes=(6, 2**32 - 2)),
+        "compression method 12": archive(zipfile.ZIP_BZIP2),
+    }
+    log = replay(target, list(claims.values()), tmp_path).log
+    assert all(cause in log for cause in claims)
