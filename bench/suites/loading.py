@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from ..lab import Lab
-from ..processes import BenchmarkError, Runtime, Unavailable
+from ..processes import HANG_LIMIT_SECONDS, BenchmarkError, Runtime, Unavailable
 from ..report import Row, judged, number
 from ..workloads.graph import Graph
 
@@ -117,7 +117,7 @@ class Session:
     def wait_until_freed(self, generations: int) -> None:
         """Else the peak would hide behind memory that is on its way out."""
         size = (self.folder / "weights.bin").stat().st_size
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + HANG_LIMIT_SECONDS
         status = f"/proc/{self.runtime.child.pid}/status"
         while kernel_figure(status, "RssShmem") > (2 * generations + 0.5) * size:
             if time.monotonic() > deadline:
