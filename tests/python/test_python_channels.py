@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import threading
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import ringside
+from tests.cli.support import eventually
 from tests.python.samples import X, assert_affine
 from tests.support import random_array
 
@@ -196,6 +198,23 @@ def test_views_outlast_everything_else(runtime, descriptor_count):
     assert_affine(outputs)
     del outputs
     assert descriptor_count() <= before
+
+
+def test_views_keep_their_values_when_the_runtime_takes_the_pages(client):
+    x = random_array((100, 333))
+    channel = client.open("negate", shapes={"x": x.shape})
+    with answered(channel, x) as request:
+        unviewed = ctypes.c_float.from_address(request.outputs["y"].ctypes.data)
+    with answered(channel, x) as request:
+        output = request.outputs["y"]
+    with channel.acquire({"x": x.shape}) as request:
+        unsent = request.inputs["x"]
+        unsent[...] = x
+    assert unviewed.value == -x[0, 0]
+    channel.close()
+    eventually(lambda: unviewed.value == 0)
+    np.testing.assert_array_equal(output, -x)
+    np.testing.assert_array_equal(unsent, x)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

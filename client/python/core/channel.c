@@ -4,7 +4,6 @@
 #include "shm/clock.h"
 
 #include <structmember.h>
-#include <sys/socket.h>
 
 static int channel_init(struct channel *self, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
@@ -36,10 +35,8 @@ static void channel_free(struct channel *self)
 
 static PyObject *close_channel(struct channel *self, PyObject *Py_UNUSED(none))
 {
-    /* The hang-up frees the runtime's side and ends any wait, though views keep the ring mapped. */
-    int bell = self->ring ? ringside_descriptor(self->ring->handle) : -1;
-    if (bell >= 0)
-        shutdown(bell, SHUT_RDWR);
+    if (self->ring)
+        ring_hang_up(self->ring);
     Py_CLEAR(self->ring);
     Py_RETURN_NONE;
 }

@@ -105,12 +105,18 @@ struct loan {
     PyObject ob_base;
     struct ring *ring;
     ringside_request *slot;
+    char *viewed; /* its views lie from here to viewed_end; NULL if it has had none */
+    char *viewed_end;
     LIST_ENTRY(loan) link;
     struct loan *next_abandoned;
 };
 
 struct loan *loan_create(struct ring *ring, ringside_request *slot);
+void loan_add_view(struct loan *loan, char *data, size_t bytes);
 bool ring_has_lent(const struct ring *ring, const ringside_request *slot);
+
+/* Frees the runtime's side and ends any wait. Views keep their values. */
+void ring_hang_up(struct ring *ring);
 
 /* The waits release the GIL and run signal handlers. They return the library's result, or
  * INTERRUPTED with the handler's exception set. */

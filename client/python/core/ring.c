@@ -1,6 +1,9 @@
 /* A channel of the library, and the loans of its slots. */
 #include "core.h"
 
+#include <sys/mman.h>
+#include <sys/socket.h>
+
 static bool describe_ports(struct ports *ports, const ringside_tensor *tensors, size_t count)
 {
     ports->items = PyMem_Calloc(count, sizeof *ports->items);
@@ -174,6 +177,7 @@ struct loan *loan_create(struct ring *ring, ringside_request *slot)
         return NULL;
     loan->ring = (struct ring *)Py_NewRef(ring);
     loan->slot = slot;
+    loan->viewed = loan->viewed_end = NULL;
     LIST_INSERT_HEAD(&ring->loans, loan, link);
     return loan;
 }
@@ -183,6 +187,44 @@ static void loan_free(struct loan *self)
     LIST_REMOVE(self, link);
     Py_DECREF(self->ring);
     Py_TYPE(self)->tp_free(self);
+}
+
+void loan_add_view(struct loan *loan, char *data, size_t bytes)
+{
+    if (!loan->viewed || data < loan->viewed)
+        loan->viewed = data;
+    if (!loan->viewed_end || data + bytes > loan->viewed_end)
+        loan->viewed_end = data + bytes;
+}
+
+/* Puts a copy of the viewed pages at their own address. */
+static bool make_views_private(const struct loan *loan)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *start = loan->viewed - (uintptr_t)loan->viewed % page;
+    size_t bytes = ((size_t)(loan->viewed_end - start) + page - 1) / page * page;
+    char *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return false;
+    memcpy(copy, start, bytes);
+    if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start)
+        return true;
+    munmap(copy, bytes);
+    return false;
+}
+
+/* The runtime takes the ring's pages away after a hang-up. Without memory for the copies, the
+ * hang-up waits until the last view has gone. */
+void ring_hang_up(struct ring *ring)
+{
+    int bell = ringside_descriptor(ring->handle);
+    if (bell < 0)
+        return;
+    const struct loan *loan;
+    LIST_FOREACH (loan, &ring->loans, link)
+        if (loan->viewed < loan->viewed_end && !make_views_private(loan))
+            return;
+    shutdown(bell, SHUT_RDWR);
 }
 
 bool ring_has_lent(const struct ring *ring, const ringside_request *slot)

@@ -138,7 +138,9 @@ static bool add_array(PyObject *dict, const struct port *port, const ringside_sh
         loan ? view_flags : 0, NULL);
     if (!array)
         return false;
-    if (!loan)
+    if (loan)
+        loan_add_view(loan, PyArray_DATA(array), (size_t)PyArray_NBYTES(array));
+    else
         memcpy(PyArray_DATA(array), data, (size_t)PyArray_NBYTES(array));
     bool added = (!loan || PyArray_SetBaseObject(array, Py_NewRef(loan)) == 0) &&
                  PyDict_SetItem(dict, port->name, (PyObject *)array) == 0;
