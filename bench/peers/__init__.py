@@ -20,8 +20,12 @@ FROZEN: Settings = {
     "cpp.enable_floating_point_contract_flag": "fast",
     "aot_inductor.compile_wrapper_opt_level": "O3",
 }
-AUTOTUNED: Settings = {**FROZEN, "max_autotune": True, "max_autotune_gemm_backends": "CPP,ATEN"}
-ON_THE_STACK: Settings = {**AUTOTUNED, "aot_inductor.allow_stack_allocation": True}
+AUTOTUNED: Settings = {
+    **FROZEN,
+    "max_autotune": True,
+    "max_autotune_gemm_backends": "CPP,ATEN",
+    "aot_inductor.allow_stack_allocation": True,
+}
 
 
 @dataclass(frozen=True)
@@ -68,12 +72,6 @@ def start_trees(lab: Lab, case: Case, settings: Settings) -> Side:
 
 PEERS = [
     Peer("OpenVINO", installs.openvino, is_network, start_openvino, [{"copies": 0}, {"copies": 1}]),
-    Peer(
-        "AOTInductor",
-        installs.torch,
-        is_reference_network,
-        start_package,
-        [FROZEN, AUTOTUNED, ON_THE_STACK],
-    ),
+    Peer("AOTInductor", installs.torch, is_reference_network, start_package, [FROZEN, AUTOTUNED]),
     Peer("TL2cgen", installs.tl2cgen, is_forest, start_trees, [{"quantize": 0}, {"quantize": 1}]),
 ]
