@@ -92,7 +92,8 @@ def main() -> int:
         print("These are quick figures, from few and short turns.")
     rows = [row for name, benchmark in chosen.items() for row in run(lab, name, benchmark)]
     verdicts = [verdict for row in rows for verdict in row.verdicts]
-    print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
+    if verdicts:
+        print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
     if any(row.error for row in rows):
         return 1
     if arguments.chart:
