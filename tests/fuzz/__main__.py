@@ -64,7 +64,7 @@ def fuzz(target, build, seconds):
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     write_seeds(target, folder / "seeds")
     write_session_files(folder / "files")
-    environment = SANITIZER_OPTIONS | os.environ | {"FUZZ_FILES": str(folder / "files")}
+    environment = os.environ | SANITIZER_OPTIONS | {"FUZZ_FILES": str(folder / "files")}
     command = [build / "tests/fuzz/fuzz", f"--target={target}", *LIBFUZZER_FLAGS]
     command += [f"-artifact_prefix={folder}/", folder / "corpus", folder / "seeds"]
     with (folder / "log").open("w") as log:

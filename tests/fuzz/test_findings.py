@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.fuzz.replay import replay
-from tests.support import check_node
+from tests.support import check_node, node_model, refusal
 
 
 @pytest.mark.parametrize(("op_type", "opset"), [("Clip", 9), ("Relu", 21), ("Softmax", 21)])
@@ -16,6 +16,14 @@ def test_surplus_empty_inputs_are_ignored(op_type, opset):
     x = np.float32([[0, 0], [1, 1]])
     expected = np.full_like(x, 0.5) if op_type == "Softmax" else x
     check_node(op_type, [x, None, None], opset=opset, expected=[expected])
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+def test_the_taps_of_empty_filters_count_as_work(op_type):
+    x = np.empty((1, 0, 2**29, 2**29), np.float32)
+    attributes = {} if op_type == "Conv" else {"output_shape": [1, 1]}
+    filters = x if op_type == "Conv" else x.swapaxes(0, 1)
+    assert "work-limit" in refusal(*node_model(op_type, [x, filters], **attributes))
 
 
 def archive(method=zipfile.ZIP_DEFLATED, sizes=None):

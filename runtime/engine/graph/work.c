@@ -21,6 +21,15 @@ static double dimension(const struct value *value, int axis)
     return axis >= 0 && axis < rank ? fmax((double)value->shape.dims[axis], 1) : 1;
 }
 
+/* An empty tensor still has its other axes to walk: a filter with no channels has all its taps. */
+static double extent(const struct value *value)
+{
+    double product = 1;
+    for (int axis = 0; value && axis < value->shape.rank; axis++)
+        product *= dimension(value, axis);
+    return product;
+}
+
 static double einsum_work(const struct node *node)
 {
     struct einsum_equation equation;
@@ -49,16 +58,16 @@ static double arithmetic(const struct node *node)
     const struct value *first = node_input(node, 0), *second = node_input(node, 1);
     const struct value *output = node->outputs[0];
     if (node_is_recurrent(node))
-        return elements(first) / dimension(first, -1) *
-               (elements(second) + elements(node_input(node, 2)));
+        return extent(first) / dimension(first, -1) *
+               (extent(second) + extent(node_input(node, 2)));
     if (node_is(node, "MatMul"))
         return elements(output) * dimension(first, -1);
     if (node_is(node, "Gemm"))
         return elements(first) * dimension(output, -1);
     if (node_is(node, "Conv"))
-        return elements(output) * elements(second) / dimension(second, 0);
+        return elements(output) * extent(second) / dimension(second, 0);
     if (node_is(node, "ConvTranspose"))
-        return elements(first) * elements(second) / dimension(second, 0);
+        return extent(first) * extent(second) / dimension(second, 0);
     if (node_is(node, "MaxPool") || node_is(node, "AveragePool") || node_is(node, "LpPool"))
         return elements(output) * pooled_elements(node);
     if (node_is(node, "LRN"))

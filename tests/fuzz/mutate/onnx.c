@@ -123,6 +123,14 @@ static void change_sizes(struct part *root)
     replace_number(root, TENSOR_DIMENSION, DIMENSION_VALUE, size);
 }
 
+/* An empty tensor takes no memory, however long its other axes are. */
+static void hollow_out(struct part *root)
+{
+    replace_number(root, TENSOR_DIMENSION, DIMENSION_VALUE, 0);
+    for (size_t left = 1 + random_below(2); left > 0; left--)
+        replace_number(root, TENSOR_DIMENSION, DIMENSION_VALUE, 1ll << (one_in(2) ? 29 : 40));
+}
+
 static void change_types(struct part *root)
 {
     replace_number(root, TENSOR_ELEMENT, PORT_ELEMENT,
@@ -272,7 +280,7 @@ void mutate_onnx(struct mutation *mutation)
         change_sizes,     change_types,    change_rank,    open_dimension, change_integer,
         change_integer,   change_integer,  change_real,    change_text,    change_feed,
         change_feed,      change_opset,    rewire,         add_output,     change_operator,
-        change_structure, change_any_leaf,
+        change_structure, change_any_leaf, hollow_out,
     };
     parts_clear();
     struct part *root = parts_read((struct bytes){mutation->data, mutation->size});
