@@ -1,7 +1,5 @@
 #include "engine/ops/signature.h"
 
-#include <string.h>
-
 struct operand signature_operand(const char *signature, size_t index)
 {
     const char *at = signature ? signature : "";
