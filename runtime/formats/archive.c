@@ -9,10 +9,11 @@
 /* What deflate can reach at best. A directory that claims more must not cost us the memory. */
 #define MOST_COMPRESSION 1032
 
+/* libzip reports some failed allocations as damage, so callers clear errno first. */
 static int fail_zip(struct error *error, zip_error_t *cause)
 {
     int code = zip_error_code_zip(cause);
-    if (code == ZIP_ER_MEMORY)
+    if (code == ZIP_ER_MEMORY || errno == ENOMEM)
         return fail_memory(error);
     if (code == ZIP_ER_NOZIP)
         return fail(error, -EINVAL,
@@ -57,6 +58,7 @@ int archive_open(struct bytes contents, zip_t **archive, struct error *error)
 {
     zip_error_t cause;
     zip_error_init(&cause);
+    errno = 0;
     zip_source_t *source = zip_source_buffer_create(contents.data, contents.size, 0, &cause);
     *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
     int status = 0;
@@ -73,6 +75,7 @@ int archive_open(struct bytes contents, zip_t **archive, struct error *error)
 static int unpack(zip_t *archive, zip_uint64_t index, uint8_t *data, size_t size,
                   struct error *error)
 {
+    errno = 0;
     zip_file_t *file = zip_fopen_index(archive, index, 0);
     if (!file)
         return fail_zip(error, zip_get_error(archive));

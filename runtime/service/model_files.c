@@ -126,12 +126,12 @@ static int refuse_disguised_code(const struct model_files *files,
                                  const struct model_options *options, struct error *error)
 {
     const char *backend = model_option(options, "backend", 0);
-    enum file_format format;
-    if (!files->name || is_named_as_code(files->name) ||
-        (backend && strcmp(backend, "auto") != 0) ||
-        format_detect(files->contents, &format, NULL) < 0 ||
-        (format != FORMAT_SHARED_LIBRARY && format != FORMAT_TORCH_PACKAGE))
+    if (!files->name || is_named_as_code(files->name) || (backend && strcmp(backend, "auto") != 0))
         return 0;
+    enum file_format format;
+    int status = format_detect(files->contents, &format, error);
+    if (status < 0 || (format != FORMAT_SHARED_LIBRARY && format != FORMAT_TORCH_PACKAGE))
+        return status;
     bool is_plugin = format == FORMAT_SHARED_LIBRARY;
     return fail(error, -EINVAL,
                 "it is %s, and loading it would run its code; if you trust it, name it *.%s or "

@@ -1,6 +1,8 @@
 /* PyTorch describes how tensors nest in a module's arguments and results as a JSON "tree spec". */
 #include "backends/aoti/program.h"
 
+#include "base/json.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +11,15 @@ struct writer {
     FILE *out;
     const ringside_tensor *leaves;
     size_t leaves_left;
+    bool lacked_memory;
 };
+
+static json_t *parse(struct writer *writer, const char *text)
+{
+    json_t *value;
+    writer->lacked_memory |= json_parse(text, strlen(text), 0, &value, NULL) == -ENOMEM;
+    return value;
+}
 
 static const char *member_string(const json_t *node, const char *key)
 {
@@ -22,7 +32,7 @@ static void write_node(struct writer *writer, const json_t *node);
 /* `key_format` is for the keys of a mapping. */
 static void write_children(struct writer *writer, const json_t *node, const char *key_format)
 {
-    json_t *keys = json_loads(member_string(node, "context"), 0, NULL);
+    json_t *keys = parse(writer, member_string(node, "context"));
     size_t i;
     const json_t *child;
     json_array_foreach (json_object_get(node, "children_spec"), i, child) {
@@ -73,17 +83,17 @@ char *describe_call(const char *in_spec, const char *out_spec, const struct prog
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return NULL;
+    struct writer inputs = {out, program->inputs, .leaves_left = program->input_count};
+    struct writer outputs = {out, program->outputs, .leaves_left = program->output_count};
     /* Each is a version number and a tree. */
-    json_t *arguments = json_loads(in_spec, 0, NULL);
-    json_t *results = json_loads(out_spec, 0, NULL);
-    write_arguments(&(struct writer){out, program->inputs, program->input_count},
-                    json_array_get(arguments, 1));
+    json_t *arguments = parse(&inputs, in_spec);
+    json_t *results = parse(&outputs, out_spec);
+    write_arguments(&inputs, json_array_get(arguments, 1));
     fputs(" -> ", out);
-    write_node(&(struct writer){out, program->outputs, program->output_count},
-               json_array_get(results, 1));
+    write_node(&outputs, json_array_get(results, 1));
     json_decref(arguments);
     json_decref(results);
-    if (fclose(out) == 0)
+    if (fclose(out) == 0 && !inputs.lacked_memory && !outputs.lacked_memory)
         return text;
     free(text);
     return NULL;

@@ -1,10 +1,12 @@
 #include "backends/aoti/package.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "formats/archive.h"
 #include "shm/tensor.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #define MODEL_FOLDER "*data/aotinductor/*/"
 
@@ -28,10 +30,10 @@ static int read_object(zip_t *archive, zip_uint64_t index, json_t **object, stru
     int status = archive_read(archive, index, &text, error);
     if (status < 0)
         return status;
-    *object = json_loadb((const char *)text.data, text.size, 0, NULL);
+    status = json_parse(text.data, text.size, 0, object, error);
     bytes_free(&text);
-    if (json_is_object(*object))
-        return 0;
+    if (status == -ENOMEM || json_is_object(*object))
+        return status;
     return fail(error, -EINVAL, "the package is damaged: %s is no JSON object; export it again",
                 zip_get_name(archive, index, ZIP_FL_ENC_RAW));
 }
@@ -105,7 +107,8 @@ static int package_list(const struct package *package, const char *key, json_t *
                         struct error *error)
 {
     const char *text = package_text(package, key);
-    *list = *text ? json_loads(text, 0, NULL) : NULL;
+    if (json_parse(text, strlen(text), 0, list, error) == -ENOMEM)
+        return -ENOMEM;
     if (!*text || json_is_array(*list))
         return 0;
     json_decref(*list);
