@@ -176,7 +176,7 @@ static void end_change(struct saved_model *saved, int folder)
     json_decref(saved->files_read);
     json_decref(saved->next_manifest);
     saved->fresh = saved->files_read = saved->next_manifest = NULL;
-    saved->may_be_installed = false;
+    saved->may_be_installed = saved->keeps_previous = false;
     if (folder >= 0) {
         store_prune(folder, is_needed, saved);
         close(folder);
@@ -201,6 +201,9 @@ int saved_model_draft(struct saved_model *saved, const struct lineup *lineup, ui
         manifest = report_set(manifest, "files_read", json_incref(files_read));
     manifest = add_role(manifest, "active", saved, lineup->active);
     manifest = add_role(manifest, "previous", saved, lineup->previous);
+    if (saved->keeps_previous)
+        manifest = report_set(manifest, "previous",
+                              json_incref(json_object_get(saved->manifest, "previous")));
     int folder = manifest ? store_open_model(saved->store, saved->name, error) : fail_memory(error);
     if (folder < 0) {
         json_decref(manifest);

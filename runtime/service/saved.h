@@ -19,6 +19,7 @@ struct saved_model {
     /* Of the change under way. */
     json_t *fresh;
     json_t *files_read;
+    bool keeps_previous; /* on the disk, although the lineup has none */
     json_t *next_manifest;
     int folder; /* open while there is a next manifest */
     bool may_be_installed;

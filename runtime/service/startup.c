@@ -22,14 +22,13 @@ struct starting {
 
 static const struct model_options no_options;
 
-static bool is_the_hosts_fault(int status)
+static bool may_pass(int status)
 {
-    return status == -ENOMEM || status == -EMFILE || status == -ENFILE || status == -ENOSPC ||
-           status == -EIO;
+    return status == -ENOMEM || status == -EMFILE || status == -ENFILE || status == -EIO;
 }
 
-/* The previous generation is a convenience: without it the model is still whole. But the commit
- * would drop it for good, which a passing shortage must not cause. */
+/* The previous generation is a convenience: without it the model is still whole. But a passing
+ * shortage must not cost it for good. */
 static int restore_previous(struct starting *starting, const char *role, struct lineup *lineup,
                             struct error *error)
 {
@@ -41,10 +40,11 @@ static int restore_previous(struct starting *starting, const char *role, struct 
     if (status == 0)
         status = signature_compare(&lineup->active->model->signature,
                                    &lineup->previous->model->signature, error);
-    if (status == 0 || is_the_hosts_fault(status))
+    if (status == 0 || (may_pass(status) && strcmp(role, "active") == 0))
         return status;
     log_warning("model %s: there will be no generation to roll back to: %s", saved->name,
                 error->message);
+    saved->keeps_previous = may_pass(status);
     generation_release(lineup->previous);
     lineup->previous = NULL;
     return 0;
