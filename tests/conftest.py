@@ -1,5 +1,6 @@
 """Fixtures that every Python test can use."""
 
+import mmap
 import os
 
 import pytest
@@ -10,6 +11,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("tests.support", "tests.cli.support")
 
 from tests.support import ISAS  # noqa: E402
+from tests.support.faults import BOARD_BYTES  # noqa: E402
 
 # What the native engine refuses stays refused, unless a test names the library itself.
 os.environ["RINGSIDE_ONNXRUNTIME"] = "/hidden-from-tests"
@@ -19,3 +21,19 @@ os.environ["RINGSIDE_ONNXRUNTIME"] = "/hidden-from-tests"
 def isa(request):
     """Repeats a test for each instruction set that this machine has."""
     return request.param
+
+
+@pytest.fixture(scope="module")
+def board_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("faults") / "fault.board"
+    path.write_bytes(bytes(BOARD_BYTES))
+    return path
+
+
+@pytest.fixture
+def board(board_file, tmp_path, monkeypatch):
+    """Changes to an empty folder, in which tests.support.faults can steer the command."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fault.board").symlink_to(board_file)
+    with board_file.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        yield memory

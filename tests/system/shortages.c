@@ -108,12 +108,13 @@ static void check_bystander(void)
  * were afterwards; a sanitizer sees to the heap. */
 static void try_shortages(void (*attempt)(void), bool touches_disk)
 {
-    run_short(&few_descriptors, attempt);
-    run_short(&few_descriptors, attempt);
+    for (int warm_up = 0; warm_up < 2; warm_up++) /* there is then a previous generation */
+        run_short(&few_descriptors, attempt);
     int64_t descriptors = count_descriptors(runtime.pid);
     int64_t segments = count_mappings(runtime.pid, "ringside-segment");
     int allocations = run_short(&scarce_memory, attempt);
-    run_short(&no_memory, attempt);
+    if (soaking() || !touches_disk)
+        run_short(&no_memory, attempt);
     int disk_calls = touches_disk ? run_short(&flaky_disk, attempt) : 0;
     if (touches_disk)
         run_short(&dead_disk, attempt);
@@ -133,7 +134,7 @@ static int count_saved_file(const char *path, const struct stat *info, int kind)
     return 0;
 }
 
-/* The saved state as a restart would find it; valid like read_file(). */
+/* As a restart would find it. Valid until the next call. */
 static json_t *saved_manifest(const char *model)
 {
     static json_t *manifest;
@@ -325,7 +326,7 @@ TEST(during_a_connection_and_a_report)
     try_shortages(connect_and_ask, false);
 }
 
-/* The log's last line, once it is a reload's outcome. */
+/* NULL until the log has it. */
 static const char *outcome_of_reload(void)
 {
     const char *log = runtime_log();

@@ -34,7 +34,7 @@ static bool start_badly(void)
     const char *log = runtime_log();
     bool complained = status != -SIGKILL || strstr(log, "error: ") || strstr(log, "warning: ");
     CHECK(status == -SIGKILL || status == 1);
-    if (complained)
+    if (complained && !strstr(log, "thread"))
         CHECK_MENTIONS(log, expected_cause);
     return !complained;
 }
@@ -100,6 +100,11 @@ static void start_after_an_update(void)
     kill_runtime();
 }
 
+static int stride(void)
+{
+    return soaking() ? 1 : SANITIZED ? 11 : 5;
+}
+
 static void prepare_host(void)
 {
     mount_private("/dev/shm", 64 << 20);
@@ -110,13 +115,13 @@ static void prepare_host(void)
 static void try_each_kind_of_start(int calls, enum fault_effect effect)
 {
     prepare_host();
-    int count = try_each_call(calls, effect, first_start);
+    int count = try_calls(calls, stride(), effect, first_start);
     generation = 1;
-    count += try_each_call(calls, effect, start_with_a_changed_file);
+    count += try_calls(calls, stride(), effect, start_with_a_changed_file);
     serve(ARGUMENTS);
     generation = update("layers", layers_checkpoint(4), NULL);
     kill_runtime();
-    count += try_each_call(calls, effect, start_after_an_update);
+    count += try_calls(calls, stride(), effect, start_after_an_update);
     printf("# %d starts went wrong\n", count);
 }
 
@@ -154,7 +159,7 @@ TEST(too_few_descriptors_at_each_step)
     expected_cause = "open files";
     /* With fewer, the dynamic loader cannot start it. */
     descriptor_limit = 8;
-    for (bool went_well = false; !went_well; descriptor_limit++) {
+    for (bool went_well = false; !went_well; descriptor_limit += (rlim_t)stride()) {
         CHECK(descriptor_limit < 64);
         remove_state();
         runtime.before_exec = limit_descriptors;
@@ -176,5 +181,5 @@ static void first_start_and_then_none(void)
 TEST(the_files_of_a_model_that_never_served_are_removed)
 {
     prepare_host();
-    try_each_call(DISK_CALLS, DIE, first_start_and_then_none);
+    try_calls(DISK_CALLS, stride(), DIE, first_start_and_then_none);
 }

@@ -12,7 +12,8 @@ enum fault_calls {
     MEMORY_CALLS = 1, /* for the heap, mappings, shared memory and threads */
     DISK_CALLS = 2,   /* on files, other than the log */
     LOG_CALLS = 4,
-    NAMING_CALLS = 8, /* that make or change a name outside the state folder */
+    NAMING_CALLS = 8,    /* that make or change a name outside the state folder */
+    OWN_CALLS_ONLY = 16, /* none from a shared library */
 };
 
 enum fault_effect {
@@ -22,7 +23,7 @@ enum fault_effect {
     DIE,   /* of SIGKILL, before the call */
 };
 
-/* test_scarce_memory.py knows this layout too. */
+/* tests/support/faults.py knows this layout too. */
 struct fault_board {
     atomic_int calls; /* those that are watched; 0 for none */
     atomic_int effect;

@@ -33,11 +33,16 @@ __attribute__((constructor)) static void map_board(void)
     fault_board = board;
 }
 
+static bool is_ours(const char *caller)
+{
+    return caller >= __executable_start && caller < etext;
+}
+
 /* The caller, and the depth of the stack for the way there. Both are the same in each process. */
 static uint64_t site_of(const char *caller)
 {
-    bool is_ours = caller >= __executable_start && caller < etext;
-    uint64_t place = is_ours ? (uint64_t)(caller - __executable_start) : (uintptr_t)caller % 4096;
+    uint64_t place =
+        is_ours(caller) ? (uint64_t)(caller - __executable_start) : (uintptr_t)caller % 4096;
     uintptr_t top = gettid() == getpid() ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
     return place << 32 | (uint32_t)(top - (uintptr_t)__builtin_frame_address(0));
 }
@@ -70,7 +75,7 @@ static bool is_watched(int kind)
 
 static bool fails(int kind, const void *caller)
 {
-    if (!is_watched(kind))
+    if (!is_watched(kind) || (is_watched(OWN_CALLS_ONLY) && !is_ours(caller)))
         return false;
     int effect = fault_board->effect;
     if (fault_board->strikes ? effect == FAIL_ONCE : !is_first_strike(caller))
@@ -107,6 +112,27 @@ REPLACE(memalign, (size_t alignment, size_t size), (alignment, size))
 void *aligned_alloc(size_t alignment, size_t size)
 {
     return FAILS(MEMORY_CALLS) ? NULL : next_memalign(alignment, size);
+}
+
+/* A sanitizer's own versions of these would go round ours. */
+void *reallocarray(void *ptr, size_t nmemb, size_t size)
+{
+    size_t bytes;
+    bool refused = __builtin_mul_overflow(nmemb, size, &bytes) || FAILS(MEMORY_CALLS);
+    return refused ? NULL : next_realloc(ptr, bytes);
+}
+
+int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+    *memptr = FAILS(MEMORY_CALLS) ? NULL : next_memalign(alignment, size);
+    return *memptr ? 0 : ENOMEM;
+}
+
+char *strndup(const char *string, size_t n)
+{
+    size_t length = strnlen(string, n);
+    char *copy = FAILS(MEMORY_CALLS) ? NULL : next_calloc(length + 1, 1);
+    return copy ? memcpy(copy, string, length) : NULL;
 }
 
 char *strdup(const char *s)

@@ -18,13 +18,15 @@ void use_faults(void)
     runtime.command = FAULTY_COMMAND_PATH;
 }
 
-static int try_each(int calls, enum fault_effect effect, void (*attempt)(void), bool by_site)
+/* A stride of 0 goes by site. */
+int try_calls(int calls, int stride, enum fault_effect effect, void (*attempt)(void))
 {
-    memset((void *)faults->sites, 0, sizeof faults->sites);
+    if (stride == 0)
+        memset((void *)faults->sites, 0, sizeof faults->sites);
     faults->effect = (int)effect;
     planned_calls = calls;
     for (int count = 0;; count++) {
-        planned_calls_to_spare = by_site ? AT_A_NEW_SITE : count;
+        planned_calls_to_spare = stride ? count * stride : AT_A_NEW_SITE;
         attempt();
         if (faults->strikes == 0) {
             CHECK(count > 0);
@@ -35,12 +37,7 @@ static int try_each(int calls, enum fault_effect effect, void (*attempt)(void), 
 
 int try_each_fault(int calls, enum fault_effect effect, void (*attempt)(void))
 {
-    return try_each(calls, effect, attempt, !soaking());
-}
-
-int try_each_call(int calls, enum fault_effect effect, void (*attempt)(void))
-{
-    return try_each(calls, effect, attempt, false);
+    return try_calls(calls, soaking(), effect, attempt);
 }
 
 void faults_begin(void)

@@ -15,8 +15,8 @@ void use_faults(void);
  * form, at each call. */
 int try_each_fault(int calls, enum fault_effect effect, void (*attempt)(void));
 
-/* At each call in the short form too. */
-int try_each_call(int calls, enum fault_effect effect, void (*attempt)(void));
+/* At each `stride`th call. */
+int try_calls(int calls, int stride, enum fault_effect effect, void (*attempt)(void));
 
 void faults_begin(void);
 
