@@ -160,14 +160,12 @@ static bool send_stray(int socket, int stray, enum smuggling way)
     }
 }
 
-/* Leaves the runtime with the last reference. Returns the reader. */
+/* Leaves a suspended runtime with the last reference. Returns the reader. */
 static int smuggle(int socket, enum smuggling way)
 {
     struct lingering lingering = open_lingering();
-    suspend_runtime();
     CHECK(send_stray(socket, lingering.socket, way));
     close(lingering.socket);
-    resume_runtime();
     return lingering.reader;
 }
 
@@ -176,7 +174,9 @@ static void check_lingering_from(int (*connect_peer)(void))
     int64_t descriptors = count_descriptors(runtime.pid);
     for (enum smuggling way = 0; way < SMUGGLINGS; way++) {
         int socket = connect_peer();
+        suspend_runtime();
         int reader = smuggle(socket, way);
+        resume_runtime();
         peer_receive(socket, NULL);
         CHECK_OK(peer_call(connect_peer(), CALL_LIST));
         descriptors++;
@@ -227,8 +227,10 @@ TEST(descriptors_that_never_close_shut_out_only_their_sender)
     struct peer_channel channel;
     for (size_t i = 0; i < COUNT(sockets); i++)
         sockets[i] = connect_stranger();
+    suspend_runtime(); /* once only: the signal also ends any lingering */
     for (size_t i = 1; i < COUNT(sockets); i++)
         readers[i] = smuggle(sockets[i], WITH_A_CALL);
+    resume_runtime();
     EVENTUALLY((sleep_for(MOMENT), try_connect_as(STRANGER) == -ENOSPC));
     CHECK_MENTIONS(ringside_last_error(), "stuck closing");
     CHECK_EQUAL(peer_open(sockets[0], "negate", 0, 0, &channel), -ENOSPC);

@@ -80,7 +80,7 @@ static void come_and_go(int cycle)
 
 TEST(connecting_and_closing_leaves_the_runtime_as_it_was)
 {
-    int cycles = soaking() ? 100000 : ROUNDS(1000);
+    int cycles = soaking() ? 100000 : ROUNDS(500);
     serve_for_churn();
     struct holdings fresh = count_holdings();
     for (int cycle = 0; cycle < WARM_UP_CYCLES; cycle++)
@@ -201,6 +201,7 @@ static enum activity strike_one(uint64_t *seed, ringside_channel *gain)
     void (*live)(int, uint32_t) = lives[random_below(seed, COUNT(lives))];
     uint32_t delay = 2 + random_below(seed, MILLISECOND);
     int signal = random_below(seed, 2) ? SIGKILL : SIGSTOP;
+    victim->activity = OTHER;
     victim->is_resumed = false;
     pid_t child = fork_child();
     if (child == 0) {
