@@ -148,6 +148,26 @@ def test_constants_along_other_axes_are_not_folded(shape):
     check(graph_model(nodes, inputs, "y", constants), inputs, isas=ISAS[-1:])
 
 
+@pytest.mark.parametrize(
+    ("pads", "value", "mode", "steps"),
+    [
+        ([0, 0, 2, 0, 0, 0, 1, 3], 0, "constant", 1),
+        ([0, 0, 2, 0, 0, 0, 1, 3], 1, "constant", 2),
+        ([0, 0, 2, 0, 0, 0, 1, 3], 0, "edge", 2),
+        ([0, 0, -1, 0, 0, 0, 1, 3], 0, "constant", 2),
+        ([1, 0, 2, 0, 0, 0, 1, 3], 0, "constant", 2),
+    ],
+)
+def test_only_zeros_around_the_planes_become_its_padding(pads, value, mode, steps, tmp_path):
+    inputs = {"x": random_array((1, 2, 8, 32))}
+    constants = {"w": random_array((2, 2, 3, 3)), "pads": np.array(pads), "v": np.float32(value)}
+    nodes = [node("Pad", "x pads v", "p", mode=mode), node("Conv", "p w", "y", pads=[1, 0, 0, 1])]
+    model = graph_model(nodes, inputs, "y", constants)
+    check(model, inputs, isas=ISAS[-1:])
+    onnx.save(model, tmp_path / "model.onnx")
+    assert json.loads(ringside("plan", tmp_path / "model.onnx", "--json"))["steps"] == steps
+
+
 def test_a_result_that_is_used_twice_is_kept():
     inputs = {"x": random_array((1, 3, 8, 8))}
     nodes = [node("Conv", "x w", "c"), node("Relu", "c", "y")]

@@ -63,6 +63,7 @@ static const struct rewrite rewrites[] = {
     {STAGE_SIMPLIFY, "ConvTranspose", widen_halves},
     {STAGE_SIMPLIFY, "Conv", conv_absorb_affine},
     {STAGE_SIMPLIFY, "ConvTranspose", conv_absorb_affine},
+    {STAGE_LOWER, "Conv", conv_absorb_padding},
     {STAGE_FUSE, "Conv", choose_layouts},
     {STAGE_FUSE, "ConvTranspose", choose_layouts},
     {STAGE_CHAIN, NULL, conv_absorb_followers},

@@ -8,6 +8,7 @@ extern const struct op conv_ops[], conv_packing_ops[], direct_conv_ops[], global
 
 /* Rewrites. */
 int conv_absorb_affine(struct node *node, struct error *error);
+int conv_absorb_padding(struct node *node, struct error *error);
 int conv_absorb_followers(struct node *node, struct error *error);
 int choose_layouts(struct node *node, struct error *error);
 int drop_idle_transpose(struct node *node, struct error *error);
