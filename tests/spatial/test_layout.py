@@ -156,6 +156,14 @@ def test_residuals_and_activations_are_fused(activation, tmp_path):
     ]
 
 
+def test_no_weight_becomes_fixed(tmp_path):
+    net, image = residual_network("Relu")
+    onnx.save(net.model(image), tmp_path / "model.onnx")
+    constants = json.loads(ringside("inspect", tmp_path / "model.onnx", "--json"))["constants"]
+    kinds = {constant["name"]: constant["kind"] for constant in constants}
+    assert {kinds[name] for name in net.constants} == {"parameter"}
+
+
 def test_other_users_see_planar_images():
     net, image = residual_network("Relu")
     pooled, indices = net.add("MaxPool", image, kernel_shape=[2, 2], outputs=2)

@@ -7,7 +7,7 @@
 
 /* What a band reads and writes. It also has enough pixels to be worth fetching the filters. */
 #define BAND_FLOATS (48 * 1024)
-#define BAND_PIXELS 256
+#define BAND_PIXELS 192
 
 /* A band of one row holds whole register tiles. */
 #define BAND_COLUMNS 24
@@ -136,9 +136,12 @@ static void convolve_directly(struct convolution band, struct convolution_data d
         .low = band.low,
         .high = band.high,
     };
+    const struct pixel_kernels *kernels = ISA_TABLE(pixel_kernels);
     list_taps(&band, pixel_pitch, tap_table(&band, &data), &product);
     for (size_t group = 0; group < band.groups; group++) {
-        ISA_TABLE(pixel_kernels)->multiply(&product);
+        product.upcoming =
+            product.filters + filter_blocks(kernels->panel_outputs) * product.block_pitch;
+        kernels->multiply(&product);
         product.output += band.outputs;
         product.input += band.inputs * product.channel_pitch;
         product.filters += filter_blocks(band.outputs) * product.block_pitch;

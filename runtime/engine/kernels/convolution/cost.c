@@ -7,6 +7,7 @@
 #define MULTIPLY_ADD 0.5
 #define COPY 2.0
 #define CALL 150.0
+#define PLANAR_TAP 8.0 /* finding the edges of a strip */
 
 /* A planar tile has at least this many output channels. */
 #define PLANAR_CHANNELS 4
@@ -29,8 +30,11 @@ static double depthwise_cost(const struct convolution *convolution, double taps)
         return pixels_of(convolution) * vectors(channels) * (taps * MULTIPLY_ADD + COPY);
     double loads =
         columns->stride > 2 ? (double)ISA_TABLE(pixel_kernels)->lanes : (double)columns->stride;
-    return channels * (double)convolution->rows.output * vectors((double)columns->output) *
-           (taps * loads + 2 * COPY);
+    size_t tiles = convolution->groups / PLANES_AT_ONCE + convolution->groups % PLANES_AT_ONCE;
+    if (slides_down_planes(convolution))
+        tiles = 0;
+    return (double)convolution->rows.output * vectors((double)columns->output) * taps *
+           (channels * loads + (double)tiles * PLANAR_TAP);
 }
 
 /* Of one group, with vectors along the output channels. */

@@ -77,6 +77,18 @@ static inline struct tap_offsets *tap_table(const struct convolution *convolutio
 
 /* Planar kernels. */
 
+/* In depthwise convolution and pooling, they share the work on the edges. */
+#define PLANES_AT_ONCE 8
+
+/* The depthwise filters that are kept in registers: 3 by 3 with a stride of 1 or 2, and 5 by 5. */
+static inline bool slides_down_planes(const struct convolution *convolution)
+{
+    const struct window_axis *rows = &convolution->rows, *columns = &convolution->columns;
+    return rows->taps == columns->taps && rows->stride == columns->stride && rows->dilation == 1 &&
+           rows->output > 1 &&
+           ((rows->taps == 3 && rows->stride <= 2) || (rows->taps == 5 && rows->stride == 1));
+}
+
 struct convolution_kernels {
     void (*run)(const struct convolution *convolution, const struct convolution_data *data);
 };
@@ -96,6 +108,7 @@ void convolve_channels_last(const struct convolution *convolution,
 struct pixel_product {
     float *output;
     const float *input, *filters;
+    const float *upcoming;      /* as many floats as the filters have are prefetched from here */
     const float *bias, *addend; /* can be NULL; the addend can be the output */
     const struct tap_offsets *taps;
     size_t tap_count, inputs, outputs;
@@ -107,6 +120,7 @@ struct pixel_product {
 
 struct pixel_kernels {
     size_t lanes;
+    size_t panel_outputs; /* whose filters are read together */
     void (*multiply)(const struct pixel_product *product);
 };
 

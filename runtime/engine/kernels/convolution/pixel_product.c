@@ -4,21 +4,38 @@
 #include "engine/kernels/convolution/parts.h"
 
 #define MOST_VECTORS (VEC_REGISTERS / 8)
-#define MOST_PIXELS 8
+#define MOST_SUMS (MOST_VECTORS * 6)
+
+/* Pixels with an address of their own. A tile of one vector can have two such halves, as eight sums
+ * only just hide an addition's latency. */
+#define HALF_PIXELS 8
+#define HAS_DOUBLE_TILES (VEC_REGISTERS == 32)
 
 /* The filters that a pass over the pixels reads stay well inside L2. */
 #define PASS_FLOATS (48 * 1024)
 
 /* Tiles of one size that follow each other at a constant distance. */
 struct run {
-    const float *inputs[MOST_PIXELS]; /* of the first tile */
+    const float *inputs[HALF_PIXELS]; /* of the first tile */
     size_t first_pixel, tiles;
+
+    /* Filters that come from memory would stall the first tile of each pass, so the widest tiles
+     * fetch the next ones to L2, this many bytes for each input. */
+    const char *upcoming;
+    size_t upcoming_step;
 };
 
-VEC_INLINE void accumulate(const struct pixel_product *product, const float *const *inputs,
-                           size_t offset, size_t pixels, size_t vectors, vec *sums)
+VEC_INLINE size_t most_pixels(size_t vectors)
+{
+    return vectors == MOST_VECTORS ? 6 : HALF_PIXELS;
+}
+
+VEC_INLINE void accumulate(const struct pixel_product *product, struct run *run,
+                           const float *const *inputs, size_t offset, size_t pixels, size_t vectors,
+                           vec *sums)
 {
     size_t block_pitch = product->block_pitch, channel_pitch = product->channel_pitch;
+    const char *upcoming = run->upcoming;
     const struct tap_offsets *tap = product->taps, *last = tap + product->tap_count;
     for (; tap < last; tap++) {
         const float *filters = product->filters + tap->filter;
@@ -30,15 +47,23 @@ VEC_INLINE void accumulate(const struct pixel_product *product, const float *con
             for (size_t v = 0; v < vectors; v++)
                 weights[v] = vec_load(filters + v * VEC_WIDTH / FILTER_BLOCK * block_pitch +
                                       v * VEC_WIDTH % FILTER_BLOCK);
+            if (vectors == MOST_VECTORS && pixels >= 4) {
+                __builtin_prefetch(upcoming, 0, 2);
+                upcoming += run->upcoming_step;
+            }
+            ptrdiff_t second = at + HALF_PIXELS * product->column_pitch;
+            if (pixels > HALF_PIXELS)
+                __asm__("" : "+r"(second)); /* or each pixel would take a register */
             UNROLLED
             for (size_t p = 0; p < pixels; p++) {
-                vec x = vec_splat(inputs[p][at]);
+                vec x = vec_splat(inputs[p % HALF_PIXELS][p < HALF_PIXELS ? at : second]);
                 UNROLLED
                 for (size_t v = 0; v < vectors; v++)
                     sums[p * vectors + v] = vec_fma(x, weights[v], sums[p * vectors + v]);
             }
         }
     }
+    run->upcoming = upcoming;
 }
 
 VEC_INLINE vec load_part(const float *pixel, size_t vector, size_t vectors, size_t lanes)
@@ -71,18 +96,18 @@ VEC_INLINE void store_tile(const struct pixel_product *product, size_t first, si
     }
 }
 
-VEC_INLINE void multiply_tiles(const struct pixel_product *product, const struct run *run,
-                               size_t pixels, size_t vectors)
+VEC_INLINE void multiply_tiles(const struct pixel_product *product, struct run *run, size_t pixels,
+                               size_t vectors)
 {
-    const float *inputs[MOST_PIXELS];
+    const float *inputs[HALF_PIXELS];
     UNROLLED
-    for (size_t p = 0; p < pixels; p++)
+    for (size_t p = 0; p < HALF_PIXELS; p++)
         inputs[p] = run->inputs[p];
     for (size_t done = 0; done < run->tiles * pixels; done += pixels) {
         /* Reading the fields again is cheaper than the spills that would keep them. */
         __asm__ volatile("" ::: "memory");
         size_t lanes = product->outputs - (vectors - 1) * VEC_WIDTH;
-        vec sums[MOST_PIXELS * MOST_VECTORS];
+        vec sums[MOST_SUMS];
         UNROLLED
         for (size_t v = 0; v < vectors; v++) {
             vec bias = product->bias ? load_part(product->bias, v, vectors, lanes) : vec_zero();
@@ -90,7 +115,7 @@ VEC_INLINE void multiply_tiles(const struct pixel_product *product, const struct
             for (size_t p = 0; p < pixels; p++)
                 sums[p * vectors + v] = bias;
         }
-        accumulate(product, inputs, done * product->column_pitch, pixels, vectors, sums);
+        accumulate(product, run, inputs, done * product->column_pitch, pixels, vectors, sums);
         __asm__ volatile("" ::: "memory");
         size_t first = (run->first_pixel + done) * product->output_pitch;
         if (product->outputs == vectors * VEC_WIDTH)
@@ -100,13 +125,8 @@ VEC_INLINE void multiply_tiles(const struct pixel_product *product, const struct
     }
 }
 
-VEC_INLINE size_t most_pixels(size_t vectors)
-{
-    return vectors == MOST_VECTORS ? 6 : MOST_PIXELS;
-}
-
-VEC_INLINE void multiply_pixels(const struct pixel_product *product, const struct run *run,
-                                size_t pixels, size_t vectors)
+VEC_INLINE void multiply_pixels(const struct pixel_product *product, struct run *run, size_t pixels,
+                                size_t vectors)
 {
     if (pixels == most_pixels(vectors))
         multiply_tiles(product, run, most_pixels(vectors), vectors);
@@ -120,8 +140,7 @@ VEC_INLINE void multiply_pixels(const struct pixel_product *product, const struc
 
 /* Not inlined, since the sums need all the vector registers and their inputs most of the others. */
 static __attribute__((noinline)) void multiply_run(const struct pixel_product *product,
-                                                   const struct run *run, size_t pixels,
-                                                   size_t vectors)
+                                                   struct run *run, size_t pixels, size_t vectors)
 {
     if (vectors == MOST_VECTORS)
         multiply_pixels(product, run, pixels, MOST_VECTORS);
@@ -131,36 +150,62 @@ static __attribute__((noinline)) void multiply_run(const struct pixel_product *p
     else if (vectors == 2)
         multiply_pixels(product, run, pixels, 2);
 #endif
+#if HAS_DOUBLE_TILES
+    else if (pixels > HALF_PIXELS)
+        multiply_tiles(product, run, 2 * HALF_PIXELS, 1);
+#endif
     else
         multiply_pixels(product, run, pixels, 1);
 }
 
-/* Two pixels have too few sums to hide an addition's latency, so eight are better as 4 + 4. */
-VEC_INLINE size_t next_pixels(size_t left, size_t most)
+/* How many of the last pixels go in smaller tiles. Two have too few sums to hide an addition's
+ * latency, so eight are better as 4 + 4 than as 6 + 2. */
+VEC_INLINE size_t last_pixels(size_t count, size_t most)
 {
-    if (left >= most && !(most == 6 && left == 8))
-        return most;
-    return left >= 4 ? 4 : smaller(left, 2);
+    size_t rest = count % most;
+    return most == 6 && rest == 2 && count > rest ? 8 : rest;
 }
 
-/* For at most a tile's output channels. A tile can go on into the next row. */
+/* How many floats of filters it reads. */
+VEC_INLINE size_t filter_floats(const struct pixel_product *product)
+{
+    return product->tap_count * product->inputs * pieces(product->outputs, VEC_WIDTH) * VEC_WIDTH;
+}
+
+/* Finds the inputs of the run's first tile, and moves on to the pixel after its last. */
+VEC_INLINE void place_run(const struct pixel_product *product, struct run *run, size_t pixels,
+                          size_t columns, const float **row, size_t *column)
+{
+    size_t placed = smaller(pixels, HALF_PIXELS);
+    for (size_t p = 0; p < placed; p++) {
+        run->inputs[p] = *row + *column * product->column_pitch;
+        *column += p + 1 < placed ? 1 : run->tiles * pixels - p;
+        *row += *column == columns ? product->row_pitch : 0;
+        *column = *column == columns ? 0 : *column;
+    }
+}
+
+/* For at most a tile's output channels. A single tile can go on into the next row. */
 static void multiply_pass(const struct pixel_product *product)
 {
-    size_t vectors = pieces(product->outputs, VEC_WIDTH), pitch = product->column_pitch;
+    size_t vectors = pieces(product->outputs, VEC_WIDTH), most = most_pixels(vectors);
     size_t end = product->rows * product->columns, column = 0;
-    size_t columns = product->row_pitch == product->columns * pitch ? end : product->columns;
+    bool is_one_row = product->row_pitch == product->columns * product->column_pitch;
+    size_t columns = is_one_row ? end : product->columns;
     const float *row = product->input;
-    for (struct run run = {.first_pixel = 0}; run.first_pixel < end;) {
-        size_t pixels = next_pixels(end - run.first_pixel, most_pixels(vectors));
-        /* The last few pixels are left for next_pixels() to divide. */
-        size_t room = smaller(columns - column, larger(end - run.first_pixel - 3, 0));
-        run.tiles = room < 2 * pixels ? 1 : room / pixels;
-        for (size_t p = 0; p < pixels; p++) {
-            run.inputs[p] = row + column * pitch;
-            column += p + 1 < pixels ? 1 : 1 + (run.tiles - 1) * pixels;
-            row += column == columns ? product->row_pitch : 0;
-            column = column == columns ? 0 : column;
+    struct run run = {.upcoming = (const char *)product->upcoming};
+    run.upcoming_step = pieces(MOST_VECTORS * sizeof(vec) * most, larger(end, 1));
+    size_t whole = end - last_pixels(end, most);
+    while (run.first_pixel < end) {
+        size_t left = end - run.first_pixel, pixels = left >= 4 ? 4 : left >= 2 ? 2 : 1, room = 0;
+        if (run.first_pixel < whole) {
+            pixels = most;
+            room = smaller(columns - column, whole - run.first_pixel);
         }
+        if (HAS_DOUBLE_TILES && vectors == 1 && room >= 2 * HALF_PIXELS)
+            pixels = 2 * HALF_PIXELS;
+        run.tiles = room < 2 * pixels ? 1 : room / pixels;
+        place_run(product, &run, pixels, columns, &row, &column);
         multiply_run(product, &run, pixels, vectors);
         run.first_pixel += run.tiles * pixels;
     }
@@ -169,7 +214,7 @@ static void multiply_pass(const struct pixel_product *product)
 /* Long filters take several passes, each of which adds some input channels to the last one's. */
 static void multiply_panel(const struct pixel_product *panel)
 {
-    size_t floats = panel->tap_count * panel->inputs * larger(panel->outputs, FILTER_BLOCK);
+    size_t floats = filter_floats(panel);
     if (floats <= PASS_FLOATS) {
         multiply_pass(panel);
         return;
@@ -183,6 +228,7 @@ static void multiply_panel(const struct pixel_product *panel)
         multiply_pass(&pass);
         pass.input += pass.inputs * pass.channel_pitch;
         pass.filters += pass.inputs * FILTER_BLOCK;
+        pass.upcoming += filter_floats(&pass);
         pass.bias = NULL;
         pass.addend = pass.output;
     }
@@ -199,7 +245,8 @@ static void multiply(const struct pixel_product *product)
         panel.bias = product->bias ? product->bias + first : NULL;
         panel.addend = product->addend ? product->addend + first : NULL;
         multiply_panel(&panel);
+        panel.upcoming += filter_floats(&panel);
     }
 }
 
-const struct pixel_kernels ISA_NAME(pixel_kernels) = {VEC_WIDTH, multiply};
+const struct pixel_kernels ISA_NAME(pixel_kernels) = {VEC_WIDTH, MOST_VECTORS *VEC_WIDTH, multiply};

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#define PLANES_AT_ONCE 8
-
 /* Like strip_load(), with minus infinity outside the row. */
 VEC_INLINE vec load_for_maximum(const struct strip *strip, const float *row, ptrdiff_t stride)
 {

@@ -93,11 +93,11 @@ struct tile_results {
     ptrdiff_t row, column;
 };
 
-static bool finish_tile(const struct convolution *band, const struct convolution_data *data,
-                        struct tile_results tile)
+VEC_INLINE bool finish_tile(const struct convolution *band, const struct convolution_data *data,
+                            struct tile_results tile, ptrdiff_t count)
 {
     const struct window_axis columns = band->columns;
-    ptrdiff_t count = winograd_tile_outputs(&columns), step = columns.dilation * band->outputs;
+    ptrdiff_t step = columns.dilation * band->outputs;
     ptrdiff_t first =
         (tile.row * columns.output + tile.column) * band->outputs + tile.first_channel;
     vec low = vec_splat(band->low), high = vec_splat(band->high);
@@ -134,19 +134,28 @@ static bool finish_tile(const struct convolution *band, const struct convolution
     return exact;
 }
 
-static bool finish_tiles(const struct convolution *band, const struct convolution_data *data,
-                         struct tile_results results)
+VEC_INLINE bool finish_tiles(const struct convolution *band, const struct convolution_data *data,
+                             struct tile_results results, ptrdiff_t count)
 {
     for (results.row = 0; results.row < band->rows.output; results.row++) {
         for (struct tile_cursor tile = {0}; tile.column < band->columns.output;
              next_tile(&band->columns, &tile)) {
             results.column = tile.column;
-            if (!finish_tile(band, data, results))
+            if (!finish_tile(band, data, results, count))
                 return false;
             results.points += WINOGRAD_OUTPUTS;
         }
     }
     return true;
+}
+
+static __attribute__((noinline)) bool finish_band(const struct convolution *band,
+                                                  const struct convolution_data *data,
+                                                  struct tile_results results)
+{
+    ptrdiff_t count = winograd_tile_outputs(&band->columns);
+    return count == MOST_TILE_OUTPUTS ? finish_tiles(band, data, results, MOST_TILE_OUTPUTS)
+                                      : finish_tiles(band, data, results, count);
 }
 
 static void transform_inputs(const struct convolution *band, const struct convolution_data *data,
@@ -194,17 +203,19 @@ static bool convolve_band(const struct convolution *band, const struct convoluti
         .low = -INFINITY,
         .high = INFINITY,
     };
+    size_t chunk_floats = filter_blocks(WINOGRAD_OUTPUTS) * product.block_pitch;
     for (size_t first = 0; first < band->outputs; first += WINOGRAD_OUTPUTS) {
+        const float *filters = data->winograd_filters + first / WINOGRAD_OUTPUTS * chunk_floats;
         product.outputs = smaller(band->outputs - first, WINOGRAD_OUTPUTS);
         for (size_t i = 0; i < WINOGRAD_POINTS; i++) {
             product.output = results + i * result_pitch;
             product.input = inputs + i * input_pitch;
-            product.filters =
-                data->winograd_filters + first / FILTER_BLOCK * product.block_pitch + i * tap_pitch;
+            product.filters = filters + i * tap_pitch;
+            product.upcoming = filters + chunk_floats + i * (chunk_floats / WINOGRAD_POINTS);
             ISA_NAME(pixel_kernels).multiply(&product);
         }
         struct tile_results all = {results, result_pitch, first, .channels = product.outputs};
-        if (!finish_tiles(band, data, all))
+        if (!finish_band(band, data, all))
             return false;
     }
     return true;

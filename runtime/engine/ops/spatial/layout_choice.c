@@ -161,8 +161,12 @@ static void choose(const struct choice *choice)
         nominate(choice, node);
     for (const struct node *node = graph->last; node; node = node->previous)
         drop_if_loss(choice, node);
-    for (const struct node *node = graph->first; node; node = node->next)
+    for (const struct node *node = graph->first; node; node = node->next) {
+        struct candidate *candidate = &choice->candidates[node->id];
+        if (!conv_has_kernels(node) && !follows_chosen(choice, node, candidate->images))
+            candidate->is_chosen = false;
         drop_if_loss(choice, node);
+    }
     for (const struct node *node = graph->first; node; node = node->next)
         add_to_region(choice, node);
     for (const struct node *node = graph->first; node; node = node->next) {
