@@ -305,3 +305,42 @@ TEST(a_runtime_stops_although_its_disk_is_stalled)
     SERVE("--state-dir", "state");
     CHECK_EQUAL(generation_serving(1), 1);
 }
+
+static void start_a_reload_that_stalls(void)
+{
+    const char *model = "[model puppet]\nfile = puppet.model\n";
+    use_puppets();
+    puppet_model(PUPPET_PROMPT, 1);
+    SERVE("--drain-timeout", "60s", "--config", write_text("site.ini", model));
+    puppet_model(PUPPET_PROMPT, 2);
+    write_text("site.ini", text("[model negate]\nfile = %s\n%sstream = late\n[stream late]\n",
+                                negate_model(), model));
+    board->hold_folds = true;
+    CHECK_OK(kill(runtime.pid, SIGHUP));
+    EVENTUALLY(board->folds == 2);
+}
+
+TEST(nothing_of_a_stalled_reload_shows)
+{
+    start_a_reload_that_stalls();
+    CHECK_EQUAL(puppet_collect(SEND(open_channel("puppet", NULL), .tag = 1)).weight, 1);
+    CHECK_EQUAL(try_open("negate", NULL), -EBUSY);
+    CHECK(!entry_named(listing(), "streams", "late"));
+    CHECK_FAILS(ringside_create_stream(client, "other", SLEEPING, NULL), -EBUSY, "reload");
+    board->hold_folds = false;
+    EVENTUALLY(strstr(runtime_log(), "reloaded"));
+    struct puppet_answer answer = puppet_collect(SEND(open_channel("puppet", NULL), .tag = 2));
+    CHECK_EQUAL(answer.weight, 2);
+    CHECK_EQUAL(answer.thread, worker_of("late"));
+    negate_round_trip(open_channel("negate", NULL), 1);
+}
+
+TEST(a_runtime_can_stop_during_a_reload)
+{
+    start_a_reload_that_stalls();
+    CHECK_OK(kill(runtime.pid, SIGTERM));
+    EVENTUALLY(strstr(runtime_log(), "stopping"));
+    board->hold_folds = false;
+    CHECK_EQUAL(reap_runtime(), 0);
+    CHECK(!strstr(runtime_log(), "cut short"));
+}

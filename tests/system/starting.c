@@ -115,13 +115,15 @@ static void prepare_host(void)
 static void try_each_kind_of_start(int calls, enum fault_effect effect)
 {
     prepare_host();
-    int count = try_calls(calls, stride(), effect, first_start);
+    /* There are thousands of allocations, and a sanitized start is slow. */
+    int step = SANITIZED && calls == MEMORY_CALLS ? BY_SITE : stride();
+    int count = try_calls(calls, step, effect, first_start);
     generation = 1;
-    count += try_calls(calls, stride(), effect, start_with_a_changed_file);
+    count += try_calls(calls, step, effect, start_with_a_changed_file);
     serve(ARGUMENTS);
     generation = update("layers", layers_checkpoint(4), NULL);
     kill_runtime();
-    count += try_calls(calls, stride(), effect, start_after_an_update);
+    count += try_calls(calls, step, effect, start_after_an_update);
     printf("# %d starts went wrong\n", count);
 }
 

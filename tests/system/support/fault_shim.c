@@ -21,6 +21,9 @@ extern void *__libc_stack_end;
 
 struct fault_board *fault_board;
 
+/* A sanitizer allocates as a thread begins, and ends the process if it cannot. */
+static _Thread_local bool has_begun;
+
 __attribute__((constructor)) static void map_board(void)
 {
     int fd = open(FAULT_BOARD, O_RDWR | O_CLOEXEC);
@@ -31,6 +34,7 @@ __attribute__((constructor)) static void map_board(void)
         abort();
     close(fd);
     fault_board = board;
+    has_begun = true;
 }
 
 static bool is_ours(const char *caller)
@@ -70,7 +74,7 @@ static bool is_first_strike(const void *caller)
 
 static bool is_watched(int kind)
 {
-    return fault_board && fault_board->calls & kind;
+    return has_begun && fault_board && fault_board->calls & kind;
 }
 
 static bool fails(int kind, const void *caller)
@@ -141,6 +145,36 @@ char *strdup(const char *s)
     return copy ? memcpy(copy, s, strlen(s) + 1) : NULL;
 }
 
+struct thread_call {
+    void *(*body)(void *);
+    void *argument;
+};
+
+static void *begin_thread(void *boxed)
+{
+    struct thread_call call = *(struct thread_call *)boxed;
+    free(boxed);
+    has_begun = true;
+    void *result = call.body(call.argument);
+    has_begun = false;
+    return result;
+}
+
+__typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *), void *argument)
+{
+    struct thread_call *call = FAILS(MEMORY_CALLS) ? NULL : next_malloc(sizeof *call);
+    if (!call)
+        return EAGAIN;
+    *call = (struct thread_call){body, argument};
+    int status = __real_pthread_create(thread, attributes, begin_thread, call);
+    if (status != 0)
+        free(call);
+    return status;
+}
+
 /* Memory files, pipes and bells are on no disk. */
 static int kind_of(int fd)
 {
@@ -165,9 +199,6 @@ WRAP(MEMORY_CALLS, MAP_FAILED, void *, mmap64,
      (void *hint, size_t size, int access, int flags, int fd, off_t at),
      (hint, size, access, flags, fd, at))
 WRAP(MEMORY_CALLS, ENOMEM, int, posix_fallocate64, (int fd, off_t at, off_t size), (fd, at, size))
-WRAP(MEMORY_CALLS, EAGAIN, int, pthread_create,
-     (pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument),
-     (thread, attributes, body, argument))
 
 WRAP(kind_of(fd), -1, ssize_t, write, (int fd, const void *data, size_t size), (fd, data, size))
 WRAP(kind_of(fd), -1, ssize_t, pread64, (int fd, void *data, size_t size, off_t at),

@@ -18,15 +18,14 @@ void use_faults(void)
     runtime.command = FAULTY_COMMAND_PATH;
 }
 
-/* A stride of 0 goes by site. */
 int try_calls(int calls, int stride, enum fault_effect effect, void (*attempt)(void))
 {
-    if (stride == 0)
+    if (stride == BY_SITE)
         memset((void *)faults->sites, 0, sizeof faults->sites);
     faults->effect = (int)effect;
     planned_calls = calls;
     for (int count = 0;; count++) {
-        planned_calls_to_spare = stride ? count * stride : AT_A_NEW_SITE;
+        planned_calls_to_spare = stride == BY_SITE ? AT_A_NEW_SITE : count * stride;
         attempt();
         if (faults->strikes == 0) {
             CHECK(count > 0);
@@ -37,7 +36,7 @@ int try_calls(int calls, int stride, enum fault_effect effect, void (*attempt)(v
 
 int try_each_fault(int calls, enum fault_effect effect, void (*attempt)(void))
 {
-    return try_calls(calls, soaking(), effect, attempt);
+    return try_calls(calls, soaking() ? 1 : BY_SITE, effect, attempt);
 }
 
 void faults_begin(void)

@@ -15,7 +15,8 @@ void use_faults(void);
  * form, at each call. */
 int try_each_fault(int calls, enum fault_effect effect, void (*attempt)(void));
 
-/* At each `stride`th call. */
+/* At each `stride`th call, or BY_SITE. */
+#define BY_SITE 0
 int try_calls(int calls, int stride, enum fault_effect effect, void (*attempt)(void));
 
 void faults_begin(void);
