@@ -12,7 +12,12 @@
 
 /* Threads come and go, and the C library keeps their stacks: two mappings each. */
 #define STACK_MAPPINGS 64
-#define ALLOCATOR_SLACK_KIB 1024
+
+/* What the allocator can keep. In the long form, leaking its smallest block a cycle takes more. */
+#define SLACK_KIB 1024
+
+/* Loads and updates reach deeper into the heap, and into each pool thread's stack. */
+#define SLACK_FOR_CHANGES_KIB 4096
 
 struct holdings {
     int64_t descriptors;
@@ -42,7 +47,7 @@ static struct holdings settle_to(struct holdings before)
     return count_holdings();
 }
 
-static void check_flat(struct holdings before)
+static void check_flat(struct holdings before, int64_t slack_kib)
 {
     struct holdings after = settle_to(before);
     printf("# the runtime before and after: descriptors %" PRId64 " and %" PRId64
@@ -53,8 +58,8 @@ static void check_flat(struct holdings before)
     if (SANITIZED)
         return; /* those hold on to freed memory, and look for leaks themselves */
     CHECK_AT_MOST(after.mappings, before.mappings + STACK_MAPPINGS);
-    CHECK_AT_MOST(after.private_kib, before.private_kib + ALLOCATOR_SLACK_KIB);
-    CHECK_AT_MOST(after.shared_kib, before.shared_kib + ALLOCATOR_SLACK_KIB);
+    CHECK_AT_MOST(after.private_kib, before.private_kib + slack_kib);
+    CHECK_AT_MOST(after.shared_kib, before.shared_kib + SLACK_KIB);
 }
 
 /* A polling worker gives the times that are worth reporting, and a sleeping one spares the CPU. */
@@ -95,7 +100,7 @@ TEST(connecting_and_closing_leaves_the_runtime_as_it_was)
     for (int cycle = 0; cycle < cycles; cycle++)
         come_and_go(cycle);
     witness_report(text("during %d connect and close cycles", cycles));
-    check_flat(before);
+    check_flat(before, SLACK_KIB);
     witness_dismiss();
 }
 
@@ -248,6 +253,6 @@ TEST(clients_are_killed_and_stopped_at_any_point)
     check_served(gain);
     free_inactive();
     EVENTUALLY(in_flight_on(NULL) == 0);
-    check_flat(before);
+    check_flat(before, SLACK_FOR_CHANGES_KIB);
     witness_dismiss();
 }
