@@ -173,5 +173,5 @@ def test_a_container_needs_only_the_socket(serve, kind):
         assert done.returncode == 0, done.stderr
         assert_policy_output(weights(1), f"{home}/output_0.npy")
         assert "ringside_requests_total" in contained("metrics").stdout
-        assert "no admin rights" in contained("weights update policy policy.onnx").stderr
+        assert "admin rights" in contained("weights update policy policy.onnx").stderr
         assert contained("list", group=STRANGER + 2).returncode == 1

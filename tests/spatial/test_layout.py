@@ -7,7 +7,17 @@ import onnx
 import pytest
 
 from tests.spatial.test_conv import random_convolution
-from tests.support import ISAS, check, graph_model, node, random_array, ringside
+from tests.support import (
+    ISAS,
+    assert_close,
+    check,
+    graph_model,
+    node,
+    random_array,
+    reference,
+    ringside,
+)
+from tests.support.runner import run_command
 
 
 class Network:
@@ -156,12 +166,15 @@ def test_residuals_and_activations_are_fused(activation, tmp_path):
     ]
 
 
-def test_no_weight_becomes_fixed(tmp_path):
+def test_packed_filters_follow_an_update(serve):
     net, image = residual_network("Relu")
-    onnx.save(net.model(image), tmp_path / "model.onnx")
-    constants = json.loads(ringside("inspect", tmp_path / "model.onnx", "--json"))["constants"]
-    kinds = {constant["name"]: constant["kind"] for constant in constants}
-    assert {kinds[name] for name in net.constants} == {"parameter"}
+    onnx.save(net.model(image), "net.onnx")
+    serve("net.onnx")
+    net.constants = {name: np.flip(value).copy() for name, value in net.constants.items()}
+    np.savez("new.npz", **net.constants)
+    ringside("weights", "update", "net", "new.npz")
+    [actual], [expected] = run_command(["net"], net.inputs), reference(net.model(image), net.inputs)
+    assert_close(actual, expected)
 
 
 def test_other_users_see_planar_images():
