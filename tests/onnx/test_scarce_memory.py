@@ -1,6 +1,6 @@
 """Where an allocation fails, the command gives the same bytes as ever, or says that memory ran out.
 
-The long form, with RINGSIDE_SOAK set, goes through every operator and the trees.
+The long form, with RINGSIDE_SOAK set, goes through every operator, trees and published models.
 """
 
 from pathlib import Path
@@ -9,6 +9,7 @@ import onnx
 import pytest
 from random_networks import random_network
 from test_node_cases import NODE_CASES, folded, with_dynamic_shapes, with_weights
+from test_published_models import NAMES, model_path, stored
 
 from tests.ml.test_lightgbm import FEATURES, train
 from tests.support import random_array
@@ -31,6 +32,12 @@ def test_networks(board, seed):
 def test_trees(board, objective):
     Path("trees.txt").write_text(train(objective))
     check_run(board, ["--file", "trees.txt"], [random_array((3, FEATURES))])
+
+
+@long_form
+@pytest.mark.parametrize("name", NAMES)
+def test_published_models(board, name):
+    check_run(board, ["--file", model_path(name)], list(stored(name, "input")))
 
 
 def as_given(graph, inputs):

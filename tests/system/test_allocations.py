@@ -31,6 +31,9 @@ pytestmark = long_form
 def faulty_runtime(board, monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("RINGSIDE_SOCKET", f"{folder}/ringside.sock")
+        # libzip loses a few of its own bytes when one of its allocations fails.
+        Path("known.leaks").write_text("leak:libzip.so\n")
+        monkeypatch.setenv("LSAN_OPTIONS", "suppressions=known.leaks:print_suppressions=0")
         library = Path(onnxruntime.__file__).parent
         runtime = Runtime(Path("serve.log"), "--onnxruntime", library, command=COMMAND)
         try:
