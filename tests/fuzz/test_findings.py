@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.fuzz.replay import replay
-from tests.support import check_node, node_model, refusal
+from tests.support import Constant, check_node, node_model, random_array, refusal
 
 
 @pytest.mark.parametrize(("op_type", "opset"), [("Clip", 9), ("Relu", 21), ("Softmax", 21)])
@@ -24,6 +24,13 @@ def test_the_taps_of_empty_filters_count_as_work(op_type):
     attributes = {} if op_type == "Conv" else {"output_shape": [1, 1]}
     filters = x if op_type == "Conv" else x.swapaxes(0, 1)
     assert "work-limit" in refusal(*node_model(op_type, [x, filters], **attributes))
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+def test_a_convolution_whose_taps_all_lie_in_the_padding(channels):
+    x, bias = random_array((1, channels, 4, 2)), random_array((16,))
+    operands = [x, Constant(random_array((16, channels, 1, 1))), Constant(bias)]
+    check_node("Conv", operands, pads=[0, 1, 0, 0], strides=[1, 27])
 
 
 def archive(method=zipfile.ZIP_DEFLATED, sizes=None):
