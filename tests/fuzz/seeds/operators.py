@@ -124,6 +124,55 @@ def _carrying_models():
     yield with_metadata(model, window="x:1")
 
 
+def _with_external_weights(model):
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            onnx.external_data_helper.set_external_data(tensor, "w")
+            tensor.ClearField("raw_data")
+    return model
+
+
+def _wide_models():
+    """Wide enough for the kernels and layouts that only pay on many channels."""
+    second_layers = [
+        ((32, 32, 3, 3), {"pads": [1] * 4}),
+        ((32, 32, 1, 5), {"pads": [0, 2, 0, 2]}),
+        ((32, 1, 3, 3), {"pads": [1] * 4, "group": 32}),
+        ((32, 1, 5, 5), {"strides": [2, 2], "pads": [2] * 4, "group": 32}),
+        ((32, 16, 1, 1), {"group": 2}),
+    ]
+    heads = [
+        node("Add", "b b", "y"),
+        node("MaxPool", "b", "y", kernel_shape=[2, 2], strides=[2, 2], pads=[0] * 4),
+        node("AveragePool", "b", "y", kernel_shape=[3, 3], strides=[1, 1], pads=[1] * 4),
+        node("GlobalAveragePool", "b", "y"),
+        node("Concat", "b b", "y", axis=1),
+        node("ConvTranspose", "b w1", "y", strides=[2, 2]),
+    ]
+    for number, ((shape, attributes), head) in enumerate(itertools.product(second_layers, heads)):
+        nodes = [
+            node("Conv", "x w1 bias", "first", pads=[1] * 4, strides=[1, 1], dilations=[1, 1]),
+            node("Relu", "first", "a"),
+            node("Conv", "a w2", "b", **attributes),
+            head,
+        ]
+        shapes = {"w1": (32, 3, 3, 3), "bias": (32,), "w2": shape}
+        weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        size = (1, 3, 2, 2) if number % 4 == 3 else (1, 3, 8, 15)
+        x = {"x": random_array(size)}
+        model = graph_model(nodes, x, "y", weights, dynamic=number % 7 == 6)
+        yield with_metadata(_with_external_weights(model), **{"x.shape": _numbers(size)})
+    for cell, attributes in ahead.CELLS:
+        model = ahead.stacked(cell, attributes, "Gather", rows=9, units=24)[0]
+        yield with_metadata(_with_external_weights(model), window="x")
+    for rows in (1, 7):
+        nodes = [node("MatMul", "x w", "a"), node("Relu", "a", "b"), node("MatMul", "b w", "y")]
+        model = graph_model(
+            nodes, {"x": random_array((rows, 130))}, "y", {"w": np.eye(130, dtype="f")}
+        )
+        yield with_metadata(_with_external_weights(model), x="0 0 0 1 0 0 0 0 0")
+
+
 def _classical_models():
     x = random_array((3, 4))
     labels = {"classlabels_int64s": [3, 5], "post_transform": "LOGISTIC"}
@@ -185,6 +234,7 @@ def models():
         _conformance_models,
         _random_models,
         _carrying_models,
+        _wide_models,
         _classical_models,
         _format_features,
     ):

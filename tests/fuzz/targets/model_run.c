@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_BYTES ((size_t)64 << 10)
+#define MOST_BYTES ((size_t)256 << 10)
 #define MOST_NUMBERS 64
 #define MOST_DYNAMIC_SIZE 300
 
@@ -316,7 +316,7 @@ void model_run(const struct model_source *source, struct model_options *options)
         isa_in_use--;
     require(model_options_set(options, "loop-limit", "20", NULL) == 0);
     require(model_options_set(options, "arena-limit", "1MiB", NULL) == 0);
-    require(model_options_set(options, "work-limit", "3e5", NULL) == 0);
+    require(model_options_set(options, "work-limit", "2e6", NULL) == 0);
     uint64_t mode = fp_mode_flush_denormals();
     struct engine planned = {.is_separate = false}, separate = {.is_separate = true};
     if (engine_open(&planned, source, options) && engine_open(&separate, source, options))

@@ -30,21 +30,30 @@ static void read_options(struct bytes input, struct model_options *options)
     }
 }
 
-/* Every external file is the model's own. */
+/* Every external file is this one, so a small model can have large weights of any shape. */
+static float external_data[32 << 10];
+
+static void start_onnx(void)
+{
+    for (size_t i = 0; i < COUNT_OF(external_data); i++)
+        external_data[i] = (float)(i % 61) / 100 - 0.3f;
+}
+
 static int give_external(void *context, const char *name, struct bytes *contents,
                          struct error *error)
 {
-    *contents = *(const struct bytes *)context;
-    return *name ? 0 : fail(error, -EINVAL, "a file has no name");
+    (void)context, (void)name, (void)error;
+    *contents = (struct bytes){(const uint8_t *)external_data, sizeof external_data};
+    return 0;
 }
 
 static void run_onnx(struct bytes input)
 {
     struct model_options options = {0};
     read_options(input, &options);
-    model_run(&(struct model_source){input, give_external, &input}, &options);
+    model_run(&(struct model_source){input, give_external, NULL}, &options);
     model_options_free(&options);
 }
 
-const struct fuzz_target onnx_target = {"onnx", .run = run_onnx, .mutate = mutate_onnx,
+const struct fuzz_target onnx_target = {"onnx", start_onnx, run_onnx, .mutate = mutate_onnx,
                                         .cross = cross_onnx};
