@@ -113,18 +113,19 @@ int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, str
     return status;
 }
 
-size_t archive_unpacked_size(struct bytes contents)
+int archive_unpacked_size(struct bytes contents, size_t *total, struct error *error)
 {
     zip_t *archive;
-    if (archive_open(contents, &archive, NULL) < 0)
-        return 0;
-    size_t total = 0;
+    int status = archive_open(contents, &archive, error);
+    if (status < 0)
+        return status;
+    *total = 0;
     for (zip_int64_t i = zip_get_num_entries(archive, 0); i-- > 0;) {
         zip_stat_t entry;
-        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &entry) == 0 &&
-            !checked_add(total, entry.size, &total))
-            total = SIZE_MAX;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &entry) < 0 ||
+            !checked_add(*total, entry.size, total))
+            *total = SIZE_MAX;
     }
     zip_discard(archive);
-    return total;
+    return 0;
 }

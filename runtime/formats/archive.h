@@ -12,5 +12,5 @@ int archive_open(struct bytes contents, zip_t **archive, struct error *error);
 /* Unpacks an entry and verifies its checksum, into memory for bytes_free(). */
 int archive_read(zip_t *archive, zip_uint64_t index, struct bytes *contents, struct error *error);
 
-/* Of all entries, as the directory says; 0 if it cannot be read. */
-size_t archive_unpacked_size(struct bytes contents);
+/* Of all entries, as the directory says. */
+int archive_unpacked_size(struct bytes contents, size_t *total, struct error *error);

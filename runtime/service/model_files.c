@@ -47,11 +47,15 @@ int model_files_copy(struct model_files *files, int fd, const struct model_optio
 {
     files->size_limit = model_limits(options).size;
     int status = copy_file(files, fd, &files->contents, error);
-    if (status < 0 || !is_archive(files->contents) ||
-        archive_unpacked_size(files->contents) <= files->size_limit)
+    if (status < 0 || !is_archive(files->contents))
         return status;
-    bytes_free(&files->contents);
-    return refuse_size(files, "it unpacks to", error);
+    size_t unpacked;
+    status = archive_unpacked_size(files->contents, &unpacked, error);
+    if (status == 0 && unpacked > files->size_limit)
+        status = refuse_size(files, "it unpacks to", error);
+    if (status < 0)
+        bytes_free(&files->contents);
+    return status;
 }
 
 int model_files_read(const char *path, const struct model_options *options,
