@@ -91,7 +91,9 @@ class Terminal:
         text = re.sub(r"/(?:var|run|etc)/[\w/-]*/", f"{self.folder}/", text)
         text = text.replace("client/examples/", f"{ROOT}/client/examples/")
         text = text.replace("$(pkg-config --cflags ringside)", f"-I{ROOT}/include")
-        return re.sub(r"(ringside bench (?!.*--file)[^#\n]*)", r"\1 --requests 20 --warm-up 0 ", text)
+        return re.sub(
+            r"(ringside bench (?!.*--file)[^#\n]*)", r"\1 --requests 20 --warm-up 0 ", text
+        )
 
     def attempt(self, command, environment=os.environ):
         return subprocess.run(
