@@ -36,7 +36,7 @@ def cache_levels() -> list[Level]:
     first, second = cache_bytes(1), cache_bytes(2)
     return [
         Level("L1", first // 2, REGISTER_BYTES),
-        Level("L2", second // 4, REGISTER_BYTES + first),
+        Level("L2", second // 2, REGISTER_BYTES + first),
         Level("L3", second * 3, REGISTER_BYTES + first + second),
     ]
 
