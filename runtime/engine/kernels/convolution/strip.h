@@ -18,7 +18,8 @@ VEC_INLINE vec_mask lanes_inside(ptrdiff_t start, ptrdiff_t width)
 #if defined(KERNEL_ISA_AVX2)
     return _mm256_andnot_ps(vec_first_lanes(before), vec_first_lanes(end));
 #else
-    return vec_first_lanes(end) ^ (vec_first_lanes(end) & vec_first_lanes(before));
+    vec_mask up_to_end = vec_first_lanes(end), skipped = vec_first_lanes(before);
+    return up_to_end ^ (up_to_end & skipped);
 #endif
 }
 
