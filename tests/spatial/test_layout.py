@@ -145,7 +145,21 @@ def test_nodes_between_convolutions_keep_the_layout(opset, tmp_path):
     model = net.model(outputs, opset=opset)
     check(model, net.inputs, isas=ISAS if opset == 21 else ISAS[-1:])
     check(net.model(outputs, opset=opset, dynamic=True), net.inputs, isas=ISAS[-1:])
-    assert not {"Transpose", "DirectConv"} & set(operators(model, net.inputs, tmp_path))
+    # A Window is a Slice that has taken in a Transpose.
+    assert not {"Transpose", "Window", "DirectConv"} & set(operators(model, net.inputs, tmp_path))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+@pytest.mark.parametrize("steps", [False, True])
+def test_a_slice_without_axes_cuts_the_first_ones(count, steps, tmp_path):
+    net = Network()
+    image = net.separable(net.planar(net.input(2, 6, 7, 32)), 32, 32)
+    starts, ends = np.array([1, 0, 2, -5][:count]), np.array([2, 32, 6, 99][:count])
+    rest = ["", np.array([1, 1, 2, 1][:count])] if steps else []
+    output = net.channels_last(net.separable(net.add("Slice", image, starts, ends, *rest), 32, 16))
+    check(net.model(output), net.inputs)
+    check(net.model(output, dynamic=True), net.inputs)
+    assert set(operators(net.model(output), net.inputs, tmp_path)) <= {"ChannelsLastConv", "Slice"}
 
 
 def residual_network(activation):

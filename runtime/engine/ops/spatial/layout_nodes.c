@@ -91,6 +91,20 @@ static int rank_of(const struct node *node)
     return input > output ? input : output;
 }
 
+/* A Slice that names no axes cuts the first ones, one for each start. 0 for any other node, or if
+ * the number is not known. */
+static size_t implied_slice_axes(const struct node *node, const struct rule *rule)
+{
+    if (!node_is(node, "Slice") || node_attribute(node, "axes") ||
+        node_input(node, rule->axes_input))
+        return 0;
+    size_t count;
+    const struct value *starts = node_input(node, 1);
+    if (!node_ints(node, "starts", &count))
+        count = starts && value_is_static(starts) ? (size_t)value_elements(starts) : 0;
+    return count <= (size_t)rank_of(node) ? count : 0;
+}
+
 /* The axes that it names, as they are numbered with the channels last. False if they are not known
  * or not valid. */
 static bool read_moved_axes(const struct node *node, const struct rule *rule, struct list *axes)
@@ -102,6 +116,8 @@ static bool read_moved_axes(const struct node *node, const struct rule *rule, st
         *axes = (struct list){rank - 2, {2, 3}};
     } else if (rule->treatment == RESIZE && !node_attribute(node, "axes")) {
         *axes = (struct list){rank, {0, 1, 2, 3}};
+    } else if (implied_slice_axes(node, rule)) {
+        *axes = (struct list){implied_slice_axes(node, rule), {0, 1, 2, 3}};
     } else if (!read_list(node, "axes", rule->axes_input, axes)) {
         return false;
     }
@@ -188,9 +204,14 @@ double node_gain(const struct node *node)
     return (double)shape.dims[0] * channelwise_gain(pixels, (double)shape.dims[1], taps);
 }
 
+static bool takes_axes_as_input(const struct node *node, const struct rule *rule)
+{
+    return rule->axes_input && node_input(node, 1);
+}
+
 static struct node *insert_moved(struct node *node, const struct rule *rule, size_t images)
 {
-    struct value *inputs[MOST_INPUTS];
+    struct value *inputs[MOST_INPUTS] = {0};
     for (size_t i = 0; i < node->input_count; i++) {
         struct value *input = node->inputs[i];
         bool is_scalar = rule->treatment == ELEMENTWISE && (!input || value_elements(input) == 1);
@@ -199,9 +220,12 @@ static struct node *insert_moved(struct node *node, const struct rule *rule, siz
                     : i == rule->axes_input && i ? NULL
                                                  : input;
     }
+    size_t count = node->input_count;
+    if (takes_axes_as_input(node, rule) && count <= rule->axes_input)
+        count = rule->axes_input + 1;
     struct node *moved =
-        graph_insert(node, rule->replacement ? rule->replacement : node->type, inputs,
-                     node->input_count, rule->treatment == POOL ? 1 : node->output_count);
+        graph_insert(node, rule->replacement ? rule->replacement : node->type, inputs, count,
+                     rule->treatment == POOL ? 1 : node->output_count);
     node_copy_attributes(moved, node);
     if (moved && !rule->replacement) {
         moved->op = node->op;
@@ -226,7 +250,7 @@ void node_move_channels_last(struct node *node)
     } else if (rule.treatment != ELEMENTWISE && rule.treatment != POOL &&
                read_moved_axes(node, &rule, &list)) {
         const char *name = rule.treatment == ONE_AXIS ? "axis" : "axes";
-        if (rule.axes_input && node_input(node, rule.axes_input))
+        if (takes_axes_as_input(node, &rule))
             node_set_input(moved, rule.axes_input,
                            graph_literal_ints(node->graph, list.values, list.count));
         else
