@@ -24,7 +24,7 @@ def plan(tmp_path):
 
 
 def two_convolutions(dynamic):
-    nodes = [node("Conv", "x w", [AWKWARD_NAME]), node("Conv", [AWKWARD_NAME, "w"], "y")]
+    nodes = [node("Conv", "x w", "h"), node("Conv", "h w", "y")]
     weights = {"w": random_array((1, 1, 5))}
     inputs = {"x": np.zeros((1, 1, 100), np.float32)}
     model = graph_model(nodes, inputs, "y", weights, dynamic=dynamic)
@@ -72,7 +72,10 @@ def test_a_dynamic_model_is_planned_for_the_shape_given_or_one_that_runs(plan):
 
 def test_the_picture_has_a_box_for_each_tensor_and_keeps_names_as_text(plan, tmp_path):
     picture = tmp_path / "arena.svg"
-    report = json.loads(plan(two_convolutions(dynamic=False), "--json", "--svg", picture))
+    # No pass rewrites these nodes, so the name between them survives at any vector width.
+    nodes = [node("Softmax", "x", [AWKWARD_NAME]), node("Hardmax", [AWKWARD_NAME], "y")]
+    model = graph_model(nodes, {"x": random_array((4, 100))}, "y")
+    report = json.loads(plan(model, "--json", "--svg", picture))
     titles = [box[0].text for box in ElementTree.parse(picture).findall("{*}rect")]
     assert len(titles) == len(report["tensors"])
     assert any(title.startswith("<b>&amp;'\"\\x1b[31m") for title in titles)
