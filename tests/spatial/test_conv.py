@@ -1,13 +1,11 @@
 """Conv and ConvTranspose against ONNX Runtime."""
 
-import json
-
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 
 from tests.spatial.batch import check_cases
+from tests.spatial.steps import steps_besides_layout
 from tests.support import (
     ISAS,
     SANITIZED,
@@ -20,7 +18,6 @@ from tests.support import (
     random_array,
     reference,
     refusal,
-    ringside,
 )
 
 
@@ -136,8 +133,7 @@ def normalized_convolution(op_type, activation, biased):
 def test_what_follows_is_folded_in(op_type, activation, biased, tmp_path):
     model, inputs = normalized_convolution(op_type, activation, biased)
     check(model, inputs)
-    onnx.save(model, tmp_path / "model.onnx")
-    assert json.loads(ringside("plan", tmp_path / "model.onnx", "--json"))["steps"] == 1
+    assert steps_besides_layout(model, inputs, tmp_path) == 1
 
 
 @pytest.mark.parametrize("shape", [(6,), (6, 1), (2, 1, 1, 1), (1, 1, 6, 1, 1)])
@@ -164,8 +160,7 @@ def test_only_zeros_around_the_planes_become_its_padding(pads, value, mode, step
     nodes = [node("Pad", "x pads v", "p", mode=mode), node("Conv", "p w", "y", pads=[1, 0, 0, 1])]
     model = graph_model(nodes, inputs, "y", constants)
     check(model, inputs, isas=ISAS[-1:])
-    onnx.save(model, tmp_path / "model.onnx")
-    assert json.loads(ringside("plan", tmp_path / "model.onnx", "--json"))["steps"] == steps
+    assert steps_besides_layout(model, inputs, tmp_path) == steps
 
 
 def test_a_result_that_is_used_twice_is_kept():

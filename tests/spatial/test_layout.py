@@ -1,11 +1,10 @@
 """Networks that run with their channels last, against ONNX Runtime."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
 
+from tests.spatial.steps import operators
 from tests.spatial.test_conv import random_convolution
 from tests.support import (
     ISAS,
@@ -61,16 +60,6 @@ class Network:
 
     def model(self, outputs, **keywords):
         return graph_model(self.nodes, self.inputs, outputs, self.constants, **keywords)
-
-
-def operators(model, inputs, folder):
-    """Of the steps that run, with the widest instruction set."""
-    onnx.save(model, folder / "model.onnx")
-    files = [folder / f"{name}.npy" for name in inputs]
-    for file, array in zip(files, inputs.values(), strict=True):
-        np.save(file, array)
-    report = ringside("bench", "--profile", "--json", "--file", folder / "model.onnx", *files)
-    return [step["operator"] for step in json.loads(report)["nodes"]]
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
@@ -203,10 +192,11 @@ def test_other_users_see_planar_images():
         check(net.model(outputs, dynamic=dynamic), net.inputs, isas=ISAS[-1:])
 
 
+@pytest.mark.skipif("avx2" not in ISAS, reason="two channels fill enough of a narrower vector")
 def test_few_channels_stay_planar(tmp_path):
     net = Network()
     model = net.model(net.conv(net.conv(net.input(1, 2, 40, 64), 2, 2, 3, 3), 1, 2, 3, 3))
-    assert operators(model, net.inputs, tmp_path) == ["DirectConv"] * 2
+    assert operators(model, net.inputs, tmp_path, ISAS[-1]) == ["DirectConv"] * 2
 
 
 def test_bands_passes_and_winograd_tiles():
