@@ -33,6 +33,13 @@ def test_a_convolution_whose_taps_all_lie_in_the_padding(channels):
     check_node("Conv", operands, pads=[0, 1, 0, 0], strides=[1, 27])
 
 
+@pytest.mark.parametrize("transposed", ["transA", "transB"])
+def test_a_product_of_no_depth_has_an_empty_scratch(transposed):
+    a, b, c = np.empty((5, 0), np.float32), np.empty((0, 7), np.float32), random_array((5, 7))
+    operands = [a.T, b, c] if transposed == "transA" else [a, b.T, c]
+    check_node("Gemm", operands, expected=[c], **{transposed: 1})
+
+
 def archive(method=zipfile.ZIP_DEFLATED, sizes=None):
     """`sizes` are what its directory lists: packed, and unpacked."""
     file = io.BytesIO()

@@ -130,6 +130,9 @@ static int do_nothing(const struct op_call *call)
     return 0;
 }
 
+/* Kernels add offsets to their scratch even if it is empty, which C forbids with NULL. */
+static _Alignas(TENSOR_ALIGNMENT) char empty_scratch[1];
+
 static int choose_entry(struct step *step)
 {
     const struct scheduled_node *scheduled = step->scheduled;
@@ -139,8 +142,9 @@ static int choose_entry(struct step *step)
         int status = step_prepare(step, &scratch_bytes);
         if (status < 0)
             return step_failed(step, status);
-        if (scheduled->scratch != NO_INDEX)
-            step->call.scratch = machine->rooms[scheduled->scratch].data;
+        step->call.scratch = scheduled->scratch == NO_INDEX
+                                 ? empty_scratch
+                                 : machine->rooms[scheduled->scratch].data;
         step->run = step->kernel ? step->kernel : do_nothing;
     } else {
         step->run = scheduled->kind == STEP_VALUED ? step_run_valued : step_run_shaped;

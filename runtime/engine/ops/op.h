@@ -46,7 +46,7 @@ struct op_call {
     const struct tensor *const *inputs; /* as in op_prepare */
     struct tensor *const *outputs;
     const void *params;
-    void *scratch; /* aligned to 64 bytes */
+    void *scratch; /* aligned to 64 bytes, and never NULL */
     uint32_t input_count;
     uint32_t output_count;
     struct error *error;
