@@ -67,13 +67,10 @@ struct tap_offsets {
     ptrdiff_t input, filter;
 };
 
-/* It ends the scratch, of which there is none if every tap lies in the padding. */
+/* It ends the scratch. */
 static inline struct tap_offsets *tap_table(const struct convolution *convolution,
                                             const struct convolution_data *data)
 {
-    static struct tap_offsets no_taps;
-    if (!convolution->scratch_bytes)
-        return &no_taps;
     return (struct tap_offsets *)((char *)data->scratch + convolution->scratch_bytes) -
            convolution->rows.taps * convolution->columns.taps;
 }
