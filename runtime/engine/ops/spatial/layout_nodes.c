@@ -110,14 +110,15 @@ static size_t implied_slice_axes(const struct node *node, const struct rule *rul
 static bool read_moved_axes(const struct node *node, const struct rule *rule, struct list *axes)
 {
     int rank = rank_of(node);
+    size_t implied = implied_slice_axes(node, rule);
     if (rule->treatment == ONE_AXIS) {
         *axes = (struct list){1, {node_int(node, "axis", node_is(node, "Concat"))}};
     } else if (rule->treatment == GLOBAL_POOL) {
         *axes = (struct list){rank - 2, {2, 3}};
     } else if (rule->treatment == RESIZE && !node_attribute(node, "axes")) {
         *axes = (struct list){rank, {0, 1, 2, 3}};
-    } else if (implied_slice_axes(node, rule)) {
-        *axes = (struct list){implied_slice_axes(node, rule), {0, 1, 2, 3}};
+    } else if (implied) {
+        *axes = (struct list){implied, {0, 1, 2, 3}};
     } else if (!read_list(node, "axes", rule->axes_input, axes)) {
         return false;
     }
