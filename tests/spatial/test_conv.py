@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.spatial.batch import check_cases
-from tests.spatial.steps import steps_besides_layout
+from tests.spatial.steps import step_count
 from tests.support import (
     ISAS,
     SANITIZED,
@@ -133,7 +133,7 @@ def normalized_convolution(op_type, activation, biased):
 def test_what_follows_is_folded_in(op_type, activation, biased, tmp_path):
     model, inputs = normalized_convolution(op_type, activation, biased)
     check(model, inputs)
-    assert steps_besides_layout(model, inputs, tmp_path) == 1
+    assert step_count(model, inputs, tmp_path) == 1
 
 
 @pytest.mark.parametrize("shape", [(6,), (6, 1), (2, 1, 1, 1), (1, 1, 6, 1, 1)])
@@ -160,7 +160,7 @@ def test_only_zeros_around_the_planes_become_its_padding(pads, value, mode, step
     nodes = [node("Pad", "x pads v", "p", mode=mode), node("Conv", "p w", "y", pads=[1, 0, 0, 1])]
     model = graph_model(nodes, inputs, "y", constants)
     check(model, inputs, isas=ISAS[-1:])
-    assert steps_besides_layout(model, inputs, tmp_path) == steps
+    assert step_count(model, inputs, tmp_path) == steps
 
 
 def test_a_result_that_is_used_twice_is_kept():

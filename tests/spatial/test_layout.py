@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.spatial.steps import operators
+from tests.spatial.steps import HAS_WIDE_VECTORS, operators
 from tests.spatial.test_conv import random_convolution
 from tests.support import (
     ISAS,
@@ -192,11 +192,11 @@ def test_other_users_see_planar_images():
         check(net.model(outputs, dynamic=dynamic), net.inputs, isas=ISAS[-1:])
 
 
-@pytest.mark.skipif("avx2" not in ISAS, reason="two channels fill enough of a narrower vector")
+@pytest.mark.skipif(not HAS_WIDE_VECTORS, reason="two channels fill enough of a narrower vector")
 def test_few_channels_stay_planar(tmp_path):
     net = Network()
     model = net.model(net.conv(net.conv(net.input(1, 2, 40, 64), 2, 2, 3, 3), 1, 2, 3, 3))
-    assert operators(model, net.inputs, tmp_path, ISAS[-1]) == ["DirectConv"] * 2
+    assert operators(model, net.inputs, tmp_path) == ["DirectConv"] * 2
 
 
 def test_bands_passes_and_winograd_tiles():
