@@ -7,7 +7,19 @@ from inspect import cleandoc
 from ..lab import Lab
 from ..report import Line
 from ..workloads.shapes import OTHER_SIZES
-from . import backends, floors, loading, models, peers, python, scheduling, state, swaps, transport
+from . import (
+    backends,
+    floors,
+    graphs,
+    loading,
+    models,
+    peers,
+    python,
+    scheduling,
+    state,
+    swaps,
+    transport,
+)
 
 PUBLISHED = "published"  # among a benchmark's models, it stands for each of those
 
@@ -47,6 +59,7 @@ BENCHMARKS = {
     "transport": Benchmark(transport.transport, against("peer")),
     "footprint": Benchmark(transport.footprint, against("")),
     "loading": Benchmark(loading.loading, loading.HEADINGS),
+    "graphs": Benchmark(graphs.graphs, graphs.HEADINGS),
     "swaps": Benchmark(swaps.swaps, against("without swaps")),
     "isolation": Benchmark(scheduling.isolation, against("alone")),
     "channels": Benchmark(scheduling.channels, against("alone")),

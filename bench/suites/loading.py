@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from ..lab import Lab
-from ..processes import HANG_LIMIT_SECONDS, BenchmarkError, Runtime, Unavailable
+from ..processes import HANG_LIMIT_SECONDS, BenchmarkError, Unavailable
 from ..report import Row, judged, number
 from ..workloads.graph import Graph
 
@@ -78,9 +78,11 @@ def kernel_figure(path: str, key: str) -> int:
 class Session:
     """A runtime, and the command in the folder of the files."""
 
-    def __init__(self, lab: Lab, runtime: Runtime, folder: Path) -> None:
+    def __init__(self, lab: Lab) -> None:
         self.program = (lab.build / "runtime/cli/ringside").resolve()
-        self.runtime, self.folder = runtime, folder
+        self.folder = lab.scratch
+        self.runtime = lab.launch([f"--cpus={lab.cpus.worker}", "--wait=sleep"])
+        self.runtime.wait_until_ready()
 
     def command(self, *words: str) -> None:
         command = [str(self.program), *words, f"--socket={self.runtime.socket}", "--timeout=10min"]
@@ -128,9 +130,7 @@ class Session:
 def costs_at(lab: Lab, width: int, rounds: int) -> list[Cost]:
     with lab.experiment():
         write_files(lab.scratch, width)
-        runtime = lab.launch([f"--cpus={lab.cpus.worker}", "--wait=sleep"])
-        runtime.wait_until_ready()
-        session = Session(lab, runtime, lab.scratch)
+        session = Session(lab)
         return [
             Cost(median(each.seconds for each in costs), max(each.peak_bytes for each in costs))
             for costs in zip(*(session.round() for _ in range(rounds)), strict=True)
