@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Elements that are tested without a branch, so that the compiler can vectorise the test. */
-#define SCAN_BLOCK 32
+/* Elements of any size, packed into words, that are tested together. */
+typedef uint64_t scanned_words __attribute__((vector_size(32)));
 
 union element {
     uint8_t u8;
@@ -202,18 +202,49 @@ static inline int exceeds(const void *values, size_t size, size_t index, int64_t
     return (element.i64 & INT64_MAX) > limit;
 }
 
+/* Whether an element exceeds a limit, in at least one vector of bytes. Adding `headroom` to such a
+ * magnitude carries into the element's sign, and no further. */
+static inline __attribute__((always_inline)) bool any_carries(const char *values, size_t bytes,
+                                                              uint64_t signs, uint64_t headroom)
+{
+    scanned_words words;
+    size_t last = bytes - sizeof words;
+    memcpy(&words, values + last, sizeof words);
+    scanned_words sums = (words & ~signs) + headroom;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < last; at += sizeof words) {
+        memcpy(&words, values + at, sizeof words);
+        sums |= (words & ~signs) + headroom;
+    }
+    return (sums[0] | sums[1] | sums[2] | sums[3]) & signs;
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static bool any_carries_avx2(const char *values, size_t bytes,
+                                                             uint64_t signs, uint64_t headroom)
+{
+    return any_carries(values, bytes, signs, headroom);
+}
+#endif
+
+static bool any_exceeds(const void *values, size_t bytes, uint64_t signs, uint64_t headroom)
+{
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2"))
+        return any_carries_avx2(values, bytes, signs, headroom);
+#endif
+    return any_carries(values, bytes, signs, headroom);
+}
+
 static inline __attribute__((always_inline)) size_t find_above(const void *values, size_t size,
                                                                size_t count, int64_t limit)
 {
+    uint64_t all_bits = UINT64_MAX >> (64 - 8 * size), largest = all_bits >> 1;
+    uint64_t in_each = UINT64_MAX / all_bits; /* a factor that repeats an element through a word */
+    if (count * size >= sizeof(scanned_words) &&
+        !any_exceeds(values, count * size, (largest + 1) * in_each, (largest - limit) * in_each))
+        return count;
     size_t index = 0;
-    for (; count - index >= SCAN_BLOCK; index += SCAN_BLOCK) {
-        const uint8_t *block = (const uint8_t *)values + index * size;
-        int found = 0;
-        for (size_t i = 0; i < SCAN_BLOCK; i++)
-            found |= exceeds(block, size, i, limit);
-        if (found)
-            break;
-    }
     while (index < count && !exceeds(values, size, index, limit))
         index++;
     return index;
