@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Any
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from ..cases import TOLERANCE, open_session
 from ..lab import Figure, Lab
 from ..probing import Pace
 from ..processes import BenchmarkError
-from ..report import Line, Row, failed, judged, microseconds
-from ..workloads.operators import NODES, Node, Operands
+from ..report import Line, Row, failed, multiple, number
+from ..workloads.operators import NODES
+from ..workloads.operators.node import Array, Node, Operands
 from .python import import_package, median_time, pinned
 
 SIZES = {"small": 16, "large": 256}
@@ -19,14 +20,21 @@ SHAPES = {"static": False, "dynamic": True}
 HEADINGS = [f"{size}, {shapes}" for size in SIZES for shapes in SHAPES]
 
 TURN = Pace(duration=0.004, warm_up=0.001)
-LIMIT = "≤ 1.25"
+LIMIT = 1.25
+WORST_SHOWN = 5
 
 
-def check(answers: list[Any], expected: list[Any]) -> None:
+def is_close(answer: Array, wanted: Array) -> bool:
+    """Quantized results can be rounded to neighbouring levels."""
+    is_level = wanted.dtype == np.uint8
+    margin = TOLERANCE * np.abs(wanted).mean() if wanted.dtype.kind == "f" else int(is_level)
+    return np.allclose(answer, wanted, TOLERANCE, margin)
+
+
+def check(node: Node, answers: list[Array], expected: list[Array]) -> None:
     for answer, wanted in zip(answers, expected, strict=True):
-        margin = TOLERANCE * np.abs(wanted).mean() if wanted.dtype.kind == "f" else 0
-        if answer.shape != wanted.shape or not np.allclose(answer, wanted, TOLERANCE, margin):
-            raise BenchmarkError("its answer differs from ONNX Runtime's")
+        if answer.shape != wanted.shape or not (node.is_random or is_close(answer, wanted)):
+            raise BenchmarkError(f"{node.operator}'s answer differs from ONNX Runtime's")
 
 
 def compare(lab: Lab, node: Node, is_dynamic: bool) -> list[Figure]:
@@ -41,7 +49,7 @@ def compare(lab: Lab, node: Node, is_dynamic: bool) -> list[Figure]:
 
     shapes = {name: array.shape for name, array in feed.items()}
     with import_package(lab).open_file(model, shapes=shapes, slots=1) as channel:
-        check([*channel.run(feed).values()], expected)
+        check(node, [*channel.run(feed).values()], expected)
         channel.run(feed)  # which fills the slot again, if the outputs took a larger ring
 
         def ours(given: dict[str, tuple[int, ...]] | None) -> None:
@@ -56,21 +64,39 @@ def compare(lab: Lab, node: Node, is_dynamic: bool) -> list[Figure]:
         return [Figure(rounds) for rounds in lab.alternate(*turns, rounds=5)]
 
 
+def summary(ratios: dict[str, list[float]]) -> str:
+    """A row counts by the greatest of its ratios."""
+    worst = sorted(((max(row), name) for name, row in ratios.items()), reverse=True)
+    over = sum(ratio > LIMIT for ratio, _ in worst)
+    means = [number(geometric_mean(column), "x") for column in zip(*ratios.values(), strict=True)]
+    slowest = [f"`{name}` {number(ratio, 'x')}" for ratio, name in worst[: max(over, WORST_SHOWN)]]
+    return (
+        f"Of {len(ratios)} rows, {over} take over {LIMIT} times ONNX Runtime's time. "
+        f"The columns' geometric means are {', '.join(means)}. "
+        f"The worst rows are {', '.join(slowest)}."
+    )
+
+
 def operators(lab: Lab, names: Collection[str] = ()) -> Iterator[Line]:
     """The p50 of one node, and how many times as long as ONNX Runtime's it is.
 
     Both sides are called from Python, on inputs and outputs that stay in place. A small matrix is
-    16 by 16, so the calls take most of that time, and a large one is 256 by 256.
+    16 by 16, so the calls take most of that time, and a large one is 256 by 256. Of random
+    operators, only the time and the shape are compared.
     """
+    ratios = {}
     for name in names or NODES:
-        cells = []
         try:
             with pinned(lab.cpus.client):
-                for size in SIZES.values():
-                    for is_dynamic in SHAPES.values():
-                        ours, peer = compare(lab, NODES[name](Operands(size)), is_dynamic)
-                        cells.append(judged(ours.over(peer), "x", LIMIT, f"{microseconds(ours)}, "))
+                pairs = [
+                    compare(lab, NODES[name](Operands(size)), is_dynamic)
+                    for size in SIZES.values()
+                    for is_dynamic in SHAPES.values()
+                ]
         except BenchmarkError as error:
             yield failed(f"`{name}`", error)
         else:
-            yield Row(f"`{name}`", *cells)
+            ratios[name] = [ours.over(peer) for ours, peer in pairs]
+            yield Row(f"`{name}`", *(multiple(ours, peer, f"≤ {LIMIT}") for ours, peer in pairs))
+    if ratios:
+        yield summary(ratios)

@@ -1,102 +1,14 @@
-"""Models of one node each, at any size."""
+"""ONNX's own operators, but for control flow and quantization."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
-from numpy.typing import DTypeLike, NDArray
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import DTypeLike
+from onnx import TensorProto
 
-OPSET, IR_VERSION = 23, 10
-
-Array = NDArray[Any]
-
-
-def dynamic_shape(array: Array) -> list[int | None]:
-    return [None, array.shape[1], None, None] if array.ndim == 4 else [None] * array.ndim
-
-
-@dataclass(frozen=True)
-class Node:
-    """Its operands are the inputs, and then the constants."""
-
-    operator: str
-    inputs: list[Array]
-    constants: list[Array] = field(default_factory=list)
-    attributes: dict[str, Any] = field(default_factory=dict)
-    outputs: int = 1
-
-    @property
-    def feed(self) -> dict[str, Array]:
-        return {f"x{index}": array for index, array in enumerate(self.inputs)}
-
-    def model(self, is_dynamic: bool) -> onnx.ModelProto:
-        """A dynamic model knows only the ranks of its inputs, and the channels of an image."""
-        inputs = [
-            helper.make_tensor_value_info(
-                name,
-                helper.np_dtype_to_tensor_dtype(array.dtype),
-                dynamic_shape(array) if is_dynamic else array.shape,
-            )
-            for name, array in self.feed.items()
-        ]
-        constants = [numpy_helper.from_array(c, f"c{i}") for i, c in enumerate(self.constants)]
-        outputs = [f"y{index}" for index in range(self.outputs)]
-        operands = [*self.feed, *(constant.name for constant in constants)]
-        graph = helper.make_graph(
-            [helper.make_node(self.operator, operands, outputs, **self.attributes)],
-            self.operator,
-            inputs,
-            [helper.make_empty_tensor_value_info(name) for name in outputs],
-            constants,
-        )
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
-
-
-class Operands:
-    """Makes them for a size `n`: a matrix is n by n, and an image has about as many elements."""
-
-    def __init__(self, n: int) -> None:
-        self.n, self.channels, self.side = n, max(4, n // 8), int((8 * n) ** 0.5) // 2 * 2
-        self.random = np.random.default_rng(0)
-
-    def floats(self, *shape: int, low: float = -1, high: float = 1) -> Array:
-        return self.random.uniform(low, high, shape or (self.n, self.n)).astype(np.float32)
-
-    def integers(self, dtype: DTypeLike, *shape: int, high: int = 60) -> Array:
-        return self.random.integers(0, high, shape or (self.n, self.n)).astype(dtype)
-
-    def matrix(self, dtype: DTypeLike) -> Array:
-        if np.dtype(dtype).kind == "f":
-            return self.floats(low=0.1, high=0.9).astype(dtype)
-        return self.integers(bool, high=2) if dtype is bool else self.integers(dtype) + 1
-
-    def image(self) -> Array:
-        return self.floats(1, self.channels, self.side, self.side)
-
-    def filters(self, inputs: int, side: int) -> Array:
-        return self.floats(self.channels, inputs, side, side)
-
-    def indices(self, *shape: int) -> Array:
-        return self.integers(np.int64, *shape, high=self.n)
-
-    def orders(self) -> Array:
-        return np.argsort(self.floats())
-
-
-Maker = Callable[[Operands], Node]
-
-
-def ints(*values: int) -> Array:
-    return np.array(values, np.int64)
-
-
-def scalar(value: float, dtype: DTypeLike = np.float32) -> Array:
-    return np.array(value, dtype)
+from .node import Array, Maker, Node, Operands, ints, scalar
 
 
 def on_matrices(operator: str, count: int, dtype: DTypeLike, o: Operands, **given: Any) -> Node:
@@ -113,7 +25,7 @@ def each(names: str, count: int, dtype: DTypeLike = np.float32, **given: Any) ->
 
 
 def along(operator: str, axis: int, dtype: DTypeLike, o: Operands) -> Node:
-    axes = scalar(axis, np.int64) if operator == "CumSum" else ints(axis)
+    axes = scalar(axis, np.int64) if operator.startswith("Cum") else ints(axis)
     return Node(operator, [o.matrix(dtype)], [axes])
 
 
@@ -136,13 +48,56 @@ def recurrent(operator: str, gates: int, o: Operands) -> Node:
     return Node(operator, [o.floats(16, 1, units)], weights, {"hidden_size": units})
 
 
+def newer(opset: int, makers: dict[str, Maker]) -> dict[str, Maker]:
+    def make(maker: Maker, o: Operands) -> Node:
+        return replace(maker(o), opset=opset)
+
+    return {name: partial(make, maker) for name, maker in makers.items()}
+
+
+def drawn(operator: str, o: Operands, **given: Any) -> Node:
+    return Node(operator, [o.matrix(np.float32)], attributes=given, opset=21, is_random=True)
+
+
+def drawn_anew(operator: str, o: Operands) -> Node:
+    return Node(operator, [], attributes={"shape": [o.n, o.n]}, opset=21, is_random=True)
+
+
+def of_sizes(operator: str, *sizes: Array) -> Node:
+    return Node(operator, [*sizes], takes_sizes=True)
+
+
+def window(operator: str, o: Operands) -> Node:
+    return of_sizes(operator, scalar(16 * o.n, np.int64))
+
+
+def mel_weights(o: Operands) -> Node:
+    counts = [scalar(count, np.int64) for count in (o.n // 4, 4 * o.n, 16000)]
+    return of_sizes("MelWeightMatrix", *counts, scalar(0), scalar(8000))
+
+
+def unpool(o: Operands) -> Node:
+    image = o.image()
+    indices = 4 * np.arange(image.size).reshape(image.shape)
+    return Node("MaxUnpool", [image, indices], [], {"kernel_shape": [2, 2], "strides": [2, 2]})
+
+
+def rotary(o: Operands) -> Node:
+    angles = o.floats(1, o.n, 32)
+    return Node("RotaryEmbedding", [o.floats(1, 4, o.n, 64), np.cos(angles), np.sin(angles)])
+
+
+def linear_attention(o: Operands) -> Node:
+    heads = {"q_num_heads": 4, "kv_num_heads": 4, "update_rule": "linear"}
+    return Node("LinearAttention", [o.floats(1, o.n, 128) for _ in "QKV"], [], heads, 2, opset=27)
+
+
 def top(axis: int, o: Operands) -> Node:
     return Node("TopK", [o.floats()], [ints(5)], {"axis": axis}, outputs=2)
 
 
 def resize(mode: str, o: Operands) -> Node:
-    scales = np.array([1, 1, 2, 2], np.float32)
-    return Node("Resize", [o.image()], [np.empty(0, np.float32), scales], {"mode": mode})
+    return Node("Resize", [o.image()], [None, DOUBLED], {"mode": mode})
 
 
 def einsum(equation: str, o: Operands) -> Node:
@@ -155,34 +110,39 @@ def einsum(equation: str, o: Operands) -> Node:
 UNARY = """Abs Acos Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid
 HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
 Softplus Softsign Sqrt Tan Tanh ThresholdedRelu Hardmax LogSoftmax LpNormalization Softmax
-Transpose Trilu"""
-BINARY = "Add Div Equal Greater Less Max Mean Min Mul Pow PRelu Sub Sum MatMul"
+Transpose Trilu Dropout EyeLike Flatten Identity Shape Size"""
+BINARY = """Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mul Pow PRelu Sub Sum
+MatMul"""
 REDUCTIONS = """CumSum ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
 ReduceProd ReduceSum ReduceSumSquare"""
 WINDOW: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+DOUBLED = np.array([1, 1, 2, 2], np.float32)
 PADDED = {"pads": [1] * 4}
-LEVELS = [scalar(0.01), scalar(100, np.uint8)]
-WEIGHT_LEVELS = [scalar(0.01), scalar(0, np.int8)]
 
 NODES: dict[str, Maker] = {
     **each(UNARY, 1),
     **each(BINARY, 2),
     **each("Exp Softmax Sqrt Tanh", 1, np.float64),
     **each("Add Div MatMul Mul", 2, np.float64),
-    **each("Add BitwiseAnd Div Less Mod Mul", 2, np.int32),
-    **each("Add Equal Mul", 2, np.int64),
+    **each("Add BitwiseAnd BitwiseOr BitwiseXor Div Less Mod Mul", 2, np.int32),
+    **each("BitwiseNot", 1, np.int32),
+    **each("BitShift", 2, np.uint64, direction="RIGHT"),
+    **each("Add Div Equal Mul", 2, np.int64),
     **each("And Or Xor", 2, bool),
     **each("Not NonZero", 1, bool),
-    **each("ArgMax Softmax", 1, axis=0),
-    **each("ArgMax", 1, axis=1),
+    **each("ArgMax ArgMin LpNormalization Softmax", 1, axis=0),
+    **each("ArgMax ArgMin", 1, axis=1),
     **each("Concat", 2, axis=1),
     **each("Gemm", 2, transB=1),
     **each("Cast", 1, np.int64, to=TensorProto.FLOAT),
     **each("Cast", 1, to=TensorProto.INT32),
     **each("Cast", 1, to=TensorProto.FLOAT16),
     **along_axes(REDUCTIONS),
-    **along_axes("ReduceSum", np.float64),
+    **along_axes("CumSum ReduceMax ReduceMean ReduceSum", np.float64),
     **along_axes("ReduceMax ReduceSum", np.int32),
+    **along_axes("CumSum ReduceMax ReduceSum", np.int64),
+    **newer(24, each("Swish", 1)),
+    **newer(26, along_axes("CumProd") | each("BitCast", 1, to=TensorProto.INT32)),
     "TopK-axis0": partial(top, 0),
     "TopK-axis1": partial(top, 1),
     "Acosh": lambda o: Node("Acosh", [o.floats(low=1, high=9)]),
@@ -201,11 +161,28 @@ NODES: dict[str, Maker] = {
         "ScatterElements", [o.floats(), o.orders().T.copy(), o.floats()]
     ),
     "ScatterND": lambda o: Node("ScatterND", [o.floats(), o.orders()[:1].T.copy(), o.floats()]),
+    "Scatter": lambda o: Node("Scatter", [o.floats(), o.orders().T.copy(), o.floats()], opset=10),
+    "TensorScatter": lambda o: Node(
+        "TensorScatter", [o.floats(1, o.n, o.n), o.floats(1, 2, o.n), ints(3)], opset=24
+    ),
+    "CastLike": lambda o: Node("CastLike", [o.floats()], [scalar(0, np.float64)]),
+    "CenterCropPad": lambda o: Node("CenterCropPad", [o.floats()], [ints(o.n - 4, o.n + 4)]),
+    "Compress": lambda o: Node("Compress", [o.floats(), o.matrix(bool).ravel()]),
+    "ConstantOfShape": lambda o: of_sizes("ConstantOfShape", ints(o.n, o.n)),
+    "Range": lambda o: of_sizes("Range", *(scalar(each, np.int64) for each in (0, o.n**2, 1))),
+    "Reshape": lambda o: Node("Reshape", [o.floats()], [ints(4, -1)]),
+    "Squeeze": lambda o: Node("Squeeze", [o.floats(o.n, 1, o.n)], [ints(1)]),
+    "Unsqueeze": lambda o: Node("Unsqueeze", [o.floats()], [ints(1)]),
+    "ReverseSequence": lambda o: Node("ReverseSequence", [o.floats(), o.indices(o.n)]),
     "OneHot": lambda o: Node("OneHot", [o.indices(o.n)], [scalar(o.n, np.int64), o.floats(2)]),
     "DepthToSpace": partial(on_image, "DepthToSpace", blocksize=2),
     "SpaceToDepth": partial(on_image, "SpaceToDepth", blocksize=2),
     **{name: partial(on_image, name, **WINDOW) for name in ("AveragePool", "LpPool", "MaxPool")},
     **{name: partial(on_image, name) for name in ("GlobalAveragePool", "GlobalMaxPool")},
+    "GlobalLpPool": lambda o: Node("GlobalLpPool", [o.image()], opset=21),
+    "MaxPool-indices": lambda o: Node("MaxPool", [o.image()], [], WINDOW, 2),
+    "MaxUnpool": unpool,
+    "Upsample": lambda o: Node("Upsample", [o.image()], [DOUBLED], opset=9),
     **{f"Resize-{mode}": partial(resize, mode) for mode in ("nearest", "linear", "cubic")},
     "LRN": partial(on_image, "LRN", size=3),
     "BatchNormalization": lambda o: Node(
@@ -214,6 +191,10 @@ NODES: dict[str, Maker] = {
     "InstanceNormalization": lambda o: Node(
         "InstanceNormalization", [o.image()], [o.floats(o.channels)] * 2
     ),
+    "GroupNormalization": lambda o: Node(
+        "GroupNormalization", [o.image()], [o.floats(o.channels)] * 2, {"num_groups": 2}
+    ),
+    "MeanVarianceNormalization": partial(on_image, "MeanVarianceNormalization"),
     "LayerNormalization": lambda o: Node("LayerNormalization", [o.floats()], [o.floats(o.n)] * 2),
     "RMSNormalization": lambda o: Node("RMSNormalization", [o.floats()], [o.floats(o.n)]),
     "Conv": lambda o: Node("Conv", [o.image()], [o.filters(o.channels, 3)], PADDED),
@@ -227,28 +208,24 @@ NODES: dict[str, Maker] = {
     "Einsum-scores": partial(einsum, "gik,gjk->gij"),
     "Einsum-outer": partial(einsum, "ij,ik,ij->ijk"),
     "Attention": lambda o: Node("Attention", [o.floats(1, 4, o.n, 32) for _ in "QKV"]),
+    "RotaryEmbedding": rotary,
+    "LinearAttention": linear_attention,
+    "CausalConvWithState": lambda o: Node(
+        "CausalConvWithState", [o.floats(1, o.n, o.n)], [o.floats(o.n, 1, 4)], outputs=2, opset=27
+    ),
     "LSTM": partial(recurrent, "LSTM", 4),
     "GRU": partial(recurrent, "GRU", 3),
     "RNN": partial(recurrent, "RNN", 1),
     "DFT": lambda o: Node("DFT", [o.floats(o.n, o.n, 1)]),
-    "QuantizeLinear": lambda o: Node("QuantizeLinear", [o.floats()], LEVELS),
-    "DequantizeLinear": lambda o: Node("DequantizeLinear", [o.integers(np.uint8)], LEVELS),
-    "DynamicQuantizeLinear": lambda o: Node("DynamicQuantizeLinear", [o.floats()], outputs=3),
-    "MatMulInteger": lambda o: Node("MatMulInteger", [o.integers(np.uint8)], [o.integers(np.int8)]),
-    "QLinearMatMul": lambda o: Node(
-        "QLinearMatMul",
-        [o.integers(np.uint8)],
-        [*LEVELS, o.integers(np.int8), *WEIGHT_LEVELS, scalar(1), LEVELS[1]],
+    "STFT": lambda o: Node(
+        "STFT", [o.floats(1, o.n**2 // 4, 1)], [scalar(o.n // 4, np.int64), o.floats(o.n)]
     ),
-    "QLinearConv": lambda o: Node(
-        "QLinearConv",
-        [o.integers(np.uint8, *o.image().shape)],
-        [
-            *LEVELS,
-            o.integers(np.int8, o.channels, o.channels, 3, 3),
-            *WEIGHT_LEVELS,
-            scalar(1),
-            LEVELS[1],
-        ],
-    ),
+    **{name: partial(window, name) for name in ("BlackmanWindow", "HammingWindow", "HannWindow")},
+    "MelWeightMatrix": mel_weights,
+    **{name: partial(drawn_anew, name) for name in ("RandomNormal", "RandomUniform")},
+    **{
+        name: partial(drawn, name)
+        for name in ("Bernoulli", "RandomNormalLike", "RandomUniformLike")
+    },
+    "Multinomial": partial(drawn, "Multinomial", sample_size=4),
 }
