@@ -68,6 +68,8 @@ struct program {
     bool can_outgrow_plan; /* and then its backend has the four entries about demands */
     size_t node_count;     /* for time_nodes() */
     size_t ahead_bytes;    /* what work_ahead() keeps for each key; 0 if there is no such work */
+    size_t ahead_scratch_bytes; /* what it needs besides, until it is done */
+    bool batches_ahead;         /* it takes less time for several keys together */
 };
 
 #define MAX_HISTORY_TERMS 32
@@ -116,6 +118,23 @@ struct run {
 
 /* Besides 0 and errors, from the entries that say so. */
 #define RUN_PENDING 1
+
+#define MAX_AHEAD_JOBS 6
+
+/* One key's work ahead. It needs only weights, states and a window's past rows; the other inputs
+ * and the last row are not there. */
+struct ahead_job {
+    struct run_tensor *inputs;
+    void *ahead;
+
+    /* ahead_scratch_bytes, aligned to 64. If it is NULL the instance has them, for one job at a
+     * time; run() leaves them alone. Otherwise the job can go on in any instance of the pool. */
+    void *scratch;
+
+    struct error *error; /* can be NULL */
+    int status;          /* RUN_PENDING, until it is as from run() */
+    size_t step, piece;  /* how far it has come, for the backend; zeros at first */
+};
 
 struct program_usage {
     size_t arena_bytes;
@@ -193,12 +212,11 @@ struct backend {
     /* Worker, before each sleep: adds 1 to `eventfd` when the pending run is over, or at once. */
     void (*notify)(struct instance *instance, int eventfd);
 
-    /* Worker. Does a few microseconds of the next run's work that needs only weights, states and a
-     * window's past rows; the other inputs, the last row and the outputs are not there. Returns
-     * RUN_PENDING while more is left. The progress lies in the instance, where run() leaves it
-     * alone, and `restart` abandons it. It is always finished before the run that needs it. */
-    int (*work_ahead)(const struct executable *executable, struct instance *instance,
-                      const struct run *run, bool restart);
+    /* Worker. Does a few microseconds of up to MAX_AHEAD_JOBS jobs, or with `at_once` all that is
+     * left of them. A job gives the same bits in any company, which can change from call to call.
+     * It is always finished before the run that needs it. */
+    void (*work_ahead)(const struct executable *executable, struct instance *instance,
+                       struct ahead_job *const *jobs, size_t count, bool at_once);
 
     /* Makes a new plan if runs or demands have outgrown the current one, or a much smaller one will
      * do; the container then replaces the instances. */

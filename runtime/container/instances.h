@@ -9,7 +9,7 @@ struct pooled_instance {
     _Alignas(128) _Atomic enum instance_state state;
     struct instance *instance;
     void *ahead;           /* ahead_bytes, for a run whose caller has no room for them */
-    uint64_t ahead_ticket; /* counts restarts, so that sliced work sees when it was displaced */
+    uint64_t ahead_ticket; /* counts slices, so that a job sees when it was displaced */
 };
 
 struct instance_pool {

@@ -10,7 +10,7 @@
 #define FEW_FLOATS 16
 
 int session_plan(struct session *session, const struct signature *signature, uint32_t key_count,
-                 size_t ahead_bytes, size_t *bytes, struct error *error)
+                 const struct program *program, size_t *bytes, struct error *error)
 {
     *session = (struct session){.signature = signature, .key_count = key_count};
     *bytes = 0;
@@ -19,9 +19,7 @@ int session_plan(struct session *session, const struct signature *signature, uin
     session->state = malloc(sizeof *session->state);
     if (!session->state)
         return fail_memory(error);
-    int status = keyed_state_plan(session->state, signature, key_count, ahead_bytes, error);
-    *bytes = session->state->store.total_bytes;
-    return status;
+    return keyed_state_plan(session->state, signature, key_count, program, bytes, error);
 }
 
 int session_allocate(struct session *session, int node, struct error *error)

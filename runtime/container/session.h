@@ -13,9 +13,10 @@ struct session {
 };
 
 /* Works out the `bytes` that session_allocate() will take, so that they can be checked against a
- * limit. `signature` must outlast the session. Destroy it even if either step fails. */
+ * limit. They include room for the work ahead of `program`, unless that is NULL. `signature` must
+ * outlast the session. Destroy it even if either step fails. */
 int session_plan(struct session *session, const struct signature *signature, uint32_t key_count,
-                 size_t ahead_bytes, size_t *bytes, struct error *error);
+                 const struct program *program, size_t *bytes, struct error *error);
 
 /* On NUMA `node`. */
 int session_allocate(struct session *session, int node, struct error *error);

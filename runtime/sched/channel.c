@@ -65,7 +65,7 @@ int channel_plan(struct channel *channel, size_t slots, uint32_t keys,
 {
     size_t state_bytes;
     int status = session_plan(&channel->session, &channel->container->signature, keys,
-                              model->program->ahead_bytes, &state_bytes, error);
+                              model->program, &state_bytes, error);
     if (status < 0)
         return status;
     if (channel->fills_windows)

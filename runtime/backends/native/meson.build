@@ -1,1 +1,1 @@
-runtime_sources += files('instances.c', 'native.c', 'report.c', 'run.c', 'timing.c')
+runtime_sources += files('ahead.c', 'instances.c', 'native.c', 'report.c', 'run.c', 'timing.c')

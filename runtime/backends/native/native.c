@@ -5,10 +5,12 @@
 #include "container/costs.h"
 #include "container/state/frames.h"
 #include "engine/graph/ahead/ahead.h"
+#include "engine/graph/edit.h"
 #include "engine/graph/passes/infer.h"
 #include "engine/graph/passes/passes.h"
 #include "engine/graph/passes/work.h"
 #include "engine/kernels/isa.h"
+#include "engine/ops/signature.h"
 #include "formats/catboost/catboost.h"
 #include "formats/format.h"
 #include "formats/lightgbm/lightgbm.h"
@@ -262,6 +264,21 @@ static bool has_dynamic_shapes(const struct native_program *program)
     return is_dynamic;
 }
 
+/* A batch of keys reads these once, but has to keep each key's other tensors in the cache. */
+static size_t weight_bytes_ahead(const struct schedule *schedule)
+{
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < schedule->storage_count; i++) {
+        const struct storage *storage = &schedule->storages[i];
+        const struct use *use = storage->kind == STORAGE_CONSTANT ? storage->owner->uses : NULL;
+        while (use && !(use->node->is_ahead && !node_is_folded(use->node) &&
+                        node_reads_input(use->node, use->index)))
+            use = use->next;
+        bytes += use ? storage->bytes : 0;
+    }
+    return bytes;
+}
+
 static int native_compile(struct program *base, const struct carry *carry, struct error *error)
 {
     struct native_program *program = (struct native_program *)base;
@@ -281,8 +298,11 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     base->can_outgrow_plan = program->has_dynamic_shapes;
     base->node_count = program->schedule.step_count;
     base->ahead_bytes = program->schedule.ahead_bytes;
-    return layout_create(&program->layout, &program->schedule, program->planner,
-                         program->limits.arena, error);
+    status = layout_create(&program->layout, &program->schedule, program->planner,
+                           program->limits.arena, error);
+    base->ahead_scratch_bytes = program->layout.ahead.bytes;
+    base->batches_ahead = weight_bytes_ahead(&program->schedule) > base->ahead_scratch_bytes * 2;
+    return status;
 }
 
 static int native_read_weights(struct program *base, void *const *constants, struct error *error)

@@ -29,10 +29,19 @@ struct executable {
     bool has_dynamic_shapes;
 };
 
+static inline void native_bind_constants(struct frame *frame, const struct executable *executable)
+{
+    if (__builtin_expect(frame->constants_serial == executable->serial, 1))
+        return;
+    for (const struct patch *patch = frame->constants.first; patch < frame->constants.end; patch++)
+        patch_apply(patch, executable->constants[patch->index]);
+    frame->constants_serial = executable->serial;
+}
+
 int native_run(const struct executable *executable, struct instance *instance,
                const struct run *run);
-int native_work_ahead(const struct executable *executable, struct instance *instance,
-                      const struct run *run, bool restart);
+void native_work_ahead(const struct executable *executable, struct instance *instance,
+                       struct ahead_job *const *jobs, size_t count, bool at_once);
 void native_time_nodes(struct instance *instance, struct node_timer *timer);
 
 int native_create_instance(struct program *base, int node, struct instance **instance,

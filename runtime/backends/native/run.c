@@ -1,29 +1,14 @@
 /* The request path: points a frame at a run's memory, and goes through its steps. */
 #include "backends/native/program.h"
-#include "engine/ops/cost.h"
-
-static void bind_constants(struct frame *frame, const struct executable *executable)
-{
-    for (const struct patch *patch = frame->constants.first; patch < frame->constants.end; patch++)
-        patch_apply(patch, executable->constants[patch->index]);
-    frame->constants_serial = executable->serial;
-}
-
-static inline void bind_sources(struct frame *frame, const struct executable *executable,
-                                const struct run *run)
-{
-    if (__builtin_expect(frame->constants_serial != executable->serial, 0))
-        bind_constants(frame, executable);
-    for (const struct patch *patch = frame->inputs.first; patch < frame->inputs.end; patch++)
-        patch_apply(patch, run->inputs[patch->index].data);
-    for (const struct patch *patch = frame->ahead.first; patch < frame->ahead.end; patch++)
-        patch_apply(patch, run->ahead);
-}
 
 static inline int run_frame(struct frame *frame, const struct executable *executable,
                             const struct run *run)
 {
-    bind_sources(frame, executable, run);
+    native_bind_constants(frame, executable);
+    for (const struct patch *patch = frame->inputs.first; patch < frame->inputs.end; patch++)
+        patch_apply(patch, run->inputs[patch->index].data);
+    for (const struct patch *patch = frame->ahead.first; patch < frame->ahead.end; patch++)
+        patch_apply(patch, run->ahead);
     for (const struct patch *patch = frame->outputs.first; patch < frame->outputs.end; patch++)
         patch_apply(patch, run->outputs[patch->index].data);
     return body_run(&frame->bodies[BLOCK_TICK]);
@@ -140,24 +125,4 @@ int native_run(const struct executable *executable, struct instance *instance,
     if (executable->has_dynamic_shapes)
         return run_dynamic(executable, machine, run);
     return report(machine, run, run_frame(machine->frames, executable, run));
-}
-
-/* The steps ahead are static, so any frame will do. */
-int native_work_ahead(const struct executable *executable, struct instance *instance,
-                      const struct run *run, bool restart)
-{
-    struct machine *machine = (struct machine *)instance;
-    const struct body *all = &machine->frame->bodies[BLOCK_AHEAD];
-    struct body slice = {.first = all->first + (restart ? 0 : machine->ahead_done)};
-    double effort = 0;
-    for (slice.end = slice.first; slice.end < all->end; slice.end++) {
-        effort += slice.end->scheduled->effort;
-        if (effort > SLICE_EFFORT && slice.end > slice.first)
-            break;
-    }
-    bind_sources(machine->frame, executable, run);
-    int status = body_run(&slice);
-    bool is_over = status < 0 || slice.end == all->end;
-    machine->ahead_done = is_over ? 0 : (uint32_t)(slice.end - all->first);
-    return is_over ? report(machine, run, status) : RUN_PENDING;
 }

@@ -47,6 +47,8 @@ bool key_is_fresh(struct keyed_state *state, const struct runner *runner, uint32
 void key_reset_states(struct keyed_state *state, uint32_t key_index)
 {
     struct key_store *store = &state->store;
-    if (store->reset_bytes)
-        store->keys[key_index].state_epoch = store->state_epoch - 1;
+    if (store->reset_bytes == 0)
+        return;
+    store->keys[key_index].state_epoch = store->state_epoch - 1;
+    work_ahead_note_change(&state->work, &store->keys[key_index]);
 }

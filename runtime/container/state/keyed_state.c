@@ -1,80 +1,59 @@
 #include "container/state/keyed_state.h"
 
+#include "base/checked.h"
 #include "base/pages.h"
-#include "container/state/frames.h"
 #include "shm/tensor.h"
 
 #include <ringside/client.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define NO_KEY UINT32_MAX
-
 int keyed_state_plan(struct keyed_state *state, const struct signature *signature,
-                     uint32_t key_count, size_t ahead_bytes, struct error *error)
+                     uint32_t key_count, const struct program *program, size_t *bytes,
+                     struct error *error)
 {
-    *state = (struct keyed_state){.first_waiting = NO_KEY};
-    struct run *run = &state->ahead_run;
-    run->inputs = calloc(signature->inputs.program_count, sizeof *run->inputs);
-    run->outputs = calloc(signature->outputs.program_count + 1, sizeof *run->outputs);
-    if (!run->inputs || !run->outputs)
-        return fail_memory(error);
-    return key_store_plan(&state->store, signature, key_count, ahead_bytes, error);
-}
-
-static size_t arranged_bytes(const struct key_store *store)
-{
-    for (size_t i = 0; i < store->part_count; i++)
-        if (frames_need_arranging(&store->parts[i].carried->history))
-            return 2 * store->window_bytes;
+    *state = (struct keyed_state){0};
+    struct key_store *store = &state->store;
+    int status =
+        key_store_plan(store, signature, key_count, program ? program->ahead_bytes : 0, error);
+    if (status < 0)
+        return status;
+    if (!work_ahead_plan(&state->work, store, signature, program) ||
+        !checked_add(store->total_bytes, state->work.page_bytes, bytes))
+        return fail(error, -ENOSPC, "the work ahead is too large to address");
     return 0;
 }
 
 int keyed_state_allocate(struct keyed_state *state, void *shared, int node, struct error *error)
 {
     int status = key_store_allocate(&state->store, shared, node, error);
-    size_t bytes = arranged_bytes(&state->store);
+    size_t bytes = state->store.arranged_bytes;
     if (status == 0 && bytes)
         status = pages_allocate(bytes, node, (void **)&state->arranged, error);
-    if (status == 0)
-        keyed_state_describe(state, &state->ahead_run);
-    return status;
+    return status < 0 ? status : work_ahead_allocate(&state->work, node, error);
 }
 
 void keyed_state_destroy(struct keyed_state *state)
 {
-    if (state->arranged)
-        pages_free(state->arranged, arranged_bytes(&state->store));
+    pages_free(state->arranged, state->store.arranged_bytes);
+    work_ahead_destroy(&state->work);
     key_store_destroy(&state->store);
-    free(state->ahead_run.inputs);
-    free(state->ahead_run.outputs);
 }
 
 void keyed_state_describe(const struct keyed_state *state, struct run *run)
 {
+    key_store_describe_inputs(&state->store, run->inputs);
     for (size_t i = 0; i < state->store.part_count; i++) {
-        const struct key_part *part = &state->store.parts[i];
-        struct run_tensor tensor = {.capacity = part->tensor->bytes, .shape = part->tensor->shape};
-        run->inputs[part->carried->input] = tensor;
-        if (!part->carried->is_window)
-            run->outputs[part->carried->output] = tensor;
+        const struct carried_input *carried = state->store.parts[i].carried;
+        if (!carried->is_window)
+            run->outputs[carried->output] = run->inputs[carried->input];
     }
-}
-
-static void start_over(struct keyed_state *state)
-{
-    state->forecast = state->last_advanced;
-    state->forecasts_left = state->store.key_count;
-    state->sweep = 0;
-    state->progress.key = NULL;
 }
 
 int keyed_state_resume(struct keyed_state *state, uint64_t answered, struct error *error)
 {
     state->resumed_weights = atomic_load(&state->store.header->weights);
     state->seen_serial = 0;
-    state->first_waiting = NO_KEY;
-    start_over(state);
+    work_ahead_forget(&state->work);
     return key_store_resume(&state->store, answered, error);
 }
 
@@ -98,7 +77,7 @@ __attribute__((cold)) static void change_runner(struct keyed_state *state,
     atomic_store_explicit(&store->header->weights, runner->weights, memory_order_relaxed);
     state->seen_serial = runner->serial;
     state->seen_resets = runner->resets;
-    start_over(state);
+    work_ahead_start_over(&state->work);
 }
 
 void keyed_state_follow(struct keyed_state *state, const struct runner *runner)
@@ -123,55 +102,13 @@ static struct key *find_key(struct keyed_state *state, const struct runner *runn
     return &state->store.keys[index];
 }
 
-static void discard_work_ahead(struct keyed_state *state, struct key *key)
-{
-    key->ahead_for = 0;
-    if (state->progress.key == key)
-        state->progress.key = NULL;
-}
-
-/* Whatever was computed from the key is void now. */
-static void note_change(struct keyed_state *state, uint32_t index)
-{
-    struct key *key = &state->store.keys[index];
-    discard_work_ahead(state, key);
-    if (key->waiting)
-        return;
-    key->waiting = true;
-    key->next_waiting = NO_KEY;
-    if (state->first_waiting == NO_KEY)
-        state->first_waiting = index;
-    else
-        state->store.keys[state->last_waiting].next_waiting = index;
-    state->last_waiting = index;
-}
-
-static void *window_for_run(const struct keyed_state *state, const struct key *key,
-                            const struct key_part *part, const struct run *run)
-{
-    char *window = key_windows(&state->store, key) + part->offset;
-    if (!frames_need_arranging(&part->carried->history))
-        return window;
-    size_t buffer = run == &state->ahead_run ? state->store.window_bytes : 0;
-    char *flat = state->arranged + buffer + part->offset;
-    frames_arrange(&part->carried->history, part->tensor, flat, window);
-    return flat;
-}
-
 static void point_at_key(const struct keyed_state *state, const struct key *key, struct run *run)
 {
     const struct key_store *store = &state->store;
-    for (size_t i = 0; i < store->part_count; i++) {
-        const struct key_part *part = &store->parts[i];
-        struct run_tensor *input = &run->inputs[part->carried->input];
-        if (part->carried->is_window) {
-            input->data = window_for_run(state, key, part, run);
-        } else {
-            input->data = key_states(store, key->state_buffer) + part->offset;
-            run->outputs[part->carried->output].data =
-                key_states(store, store->spare_buffer) + part->offset;
-        }
-    }
+    key_point_inputs(store, key, state->arranged, run->inputs);
+    for (size_t i = 0; i < store->part_count && !store->parts[i].carried->is_window; i++)
+        run->outputs[store->parts[i].carried->output].data =
+            key_states(store, store->spare_buffer) + store->parts[i].offset;
 }
 
 static void write_rows(struct keyed_state *state, struct key *key, const struct run *run)
@@ -186,48 +123,8 @@ static void write_rows(struct keyed_state *state, struct key *key, const struct 
     }
     if (store->fills_windows && key->rows_sent == 0) {
         key_fill_windows(store, key);
-        discard_work_ahead(state, key);
+        work_ahead_discard(&state->work, key);
     }
-}
-
-/* A replacement can need more than the channel set aside; then each run does all of its work. */
-static bool key_can_hold_ahead(const struct keyed_state *state, const struct runner *runner)
-{
-    size_t needed = runner->program->ahead_bytes;
-    return needed > 0 && needed <= state->store.ahead_bytes;
-}
-
-static void *ahead_memory(const struct keyed_state *state, const struct runner *runner,
-                          const struct key *key)
-{
-    const struct key_store *store = &state->store;
-    return key_can_hold_ahead(state, runner)
-               ? store->aheads + (size_t)(key - store->keys) * store->ahead_bytes
-               : runner->instance->ahead;
-}
-
-static int work_one_slice(struct keyed_state *state, const struct runner *runner, struct key *key,
-                          struct error *error)
-{
-    struct pooled_instance *instance = runner->instance;
-    bool restart = state->progress.key != key || state->progress.instance != instance ||
-                   state->progress.ticket != instance->ahead_ticket;
-    if (restart) {
-        key->ahead_for = 0;
-        state->progress.key = key;
-        state->progress.instance = instance;
-        state->progress.ticket = ++instance->ahead_ticket;
-        point_at_key(state, key, &state->ahead_run);
-        state->ahead_run.ahead = ahead_memory(state, runner, key);
-    }
-    state->ahead_run.error = error;
-    int status = runner->backend->work_ahead(runner->executable, instance->instance,
-                                             &state->ahead_run, restart);
-    if (status != RUN_PENDING)
-        state->progress.key = NULL;
-    if (status == 0 && key_can_hold_ahead(state, runner))
-        key->ahead_for = runner->generation;
-    return status;
 }
 
 int keyed_state_begin(struct keyed_state *state, const struct runner *runner, uint32_t key_index,
@@ -236,14 +133,7 @@ int keyed_state_begin(struct keyed_state *state, const struct runner *runner, ui
     struct key *key = find_key(state, runner, key_index);
     write_rows(state, key, run);
     point_at_key(state, key, run);
-    run->ahead = ahead_memory(state, runner, key);
-    if (runner->program->ahead_bytes == 0 || key->ahead_for == runner->generation)
-        return 0;
-    int status;
-    do
-        status = work_one_slice(state, runner, key, run->error);
-    while (status == RUN_PENDING);
-    return status;
+    return work_ahead_finish(&state->work, runner, key, run);
 }
 
 static void advance(struct keyed_state *state, uint32_t index)
@@ -253,11 +143,7 @@ static void advance(struct keyed_state *state, uint32_t index)
     key->step++;
     key->rows_sent += key->rows_sent < state->store.window_rows;
     state->store.unsaved = key;
-    if (index != state->last_advanced) {
-        state->store.keys[state->last_advanced].successor = index + 1;
-        state->last_advanced = index;
-    }
-    note_change(state, index);
+    work_ahead_note_turn(&state->work, key);
 }
 
 static int check_next_state(const struct key_part *part, struct run *run)
@@ -354,12 +240,12 @@ void keyed_state_reset(struct keyed_state *state, const struct runner *runner, u
         store->state_epoch++;
         store->window_epoch++;
         key_store_save_epochs(store);
-        start_over(state);
+        work_ahead_start_over(&state->work);
     } else {
         store->keys[key_index].state_epoch = store->state_epoch - 1;
         store->keys[key_index].window_epoch = store->window_epoch - 1;
         key_save(store, &store->keys[key_index]);
-        note_change(state, key_index);
+        work_ahead_note_change(&state->work, &store->keys[key_index]);
     }
 }
 
@@ -374,7 +260,7 @@ int keyed_state_write(struct keyed_state *state, const struct runner *runner, ui
 {
     int status = key_write_record(&state->store, find_key(state, runner, key_index), record, error);
     if (status == 0)
-        note_change(state, key_index);
+        work_ahead_note_change(&state->work, &state->store.keys[key_index]);
     return status;
 }
 
@@ -390,51 +276,11 @@ void keyed_state_preset(struct keyed_state *state, const struct runner *runner, 
     char *buffer =
         carried->is_window ? key_windows(store, key) : key_states(store, key->state_buffer);
     memcpy(buffer + part->offset, values, part->tensor->bytes);
-    key->ahead_for = 0;
-}
-
-/* Whether the key needs no more. A failure shows again when a request needs the work. */
-static bool prepare_key(struct keyed_state *state, const struct runner *runner, struct key *key)
-{
-    key_catch_up(&state->store, key, runner);
-    if (!key->rolled && state->store.window_bytes) {
-        key_roll(&state->store, key);
-        return false;
-    }
-    if (!key_can_hold_ahead(state, runner) || key->ahead_for == runner->generation)
-        return true;
-    return work_one_slice(state, runner, key, NULL) != RUN_PENDING;
-}
-
-static bool prepare_forecast_key(struct keyed_state *state, const struct runner *runner)
-{
-    uint32_t successor = state->store.keys[state->forecast].successor;
-    if (state->forecasts_left == 0 || successor == 0) {
-        state->forecasts_left = 0;
-        return false;
-    }
-    if (prepare_key(state, runner, &state->store.keys[successor - 1])) {
-        state->forecast = successor - 1;
-        state->forecasts_left--;
-    }
-    return true;
+    work_ahead_discard(&state->work, key);
 }
 
 bool keyed_state_work(struct keyed_state *state, const struct runner *runner)
 {
-    struct key_store *store = &state->store;
     keyed_state_follow(state, runner);
-    if (state->first_waiting != NO_KEY) {
-        struct key *key = &store->keys[state->first_waiting];
-        if (prepare_key(state, runner, key)) {
-            key->waiting = false;
-            state->first_waiting = key->next_waiting;
-        }
-        return true;
-    }
-    if (state->sweep == store->key_count || !key_can_hold_ahead(state, runner))
-        return false;
-    if (!prepare_forecast_key(state, runner))
-        state->sweep += prepare_key(state, runner, &store->keys[state->sweep]);
-    return true;
+    return work_ahead_do_slice(&state->work, runner);
 }

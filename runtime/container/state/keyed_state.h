@@ -3,41 +3,25 @@
 
 #include "container/runner.h"
 #include "container/state/saved_keys.h"
+#include "container/state/work_ahead.h"
 
 #include <assert.h>
 
 struct keyed_state {
     struct key_store store;
-    struct run ahead_run; /* has the carried inputs alone */
-
-    /* Where some history is arranged for the model: a window buffer for the request, and one for
-     * the work ahead. Else NULL. */
-    char *arranged;
+    char *arranged; /* for key_point_inputs(), in a request */
 
     uint64_t seen_serial;
     uint64_t seen_resets;
     uint64_t resumed_weights; /* that the states came from, if another process had them; else 0 */
 
-    /* Keys for idle time: first those just used. After a swap or a reset, next come those whose
-     * turn it is if they keep their order, and then a sweep over all. */
-    uint32_t first_waiting;
-    uint32_t last_waiting;
-    uint32_t last_advanced;
-    uint32_t forecast; /* the key before the next one to prepare */
-    uint32_t forecasts_left;
-    uint32_t sweep;
-
-    /* The work ahead that was left half done. */
-    struct {
-        const struct key *key;
-        const struct pooled_instance *instance;
-        uint64_t ticket;
-    } progress;
+    struct work_ahead work;
 };
 
-/* The two steps of making a key_store. Destroy it even after a failure. */
+/* The two steps of making one, as for a session. Destroy it even after a failure. */
 int keyed_state_plan(struct keyed_state *state, const struct signature *signature,
-                     uint32_t key_count, size_t ahead_bytes, struct error *error);
+                     uint32_t key_count, const struct program *program, size_t *bytes,
+                     struct error *error);
 int keyed_state_allocate(struct keyed_state *state, void *shared, int node, struct error *error);
 void keyed_state_destroy(struct keyed_state *state);
 

@@ -4,6 +4,7 @@
 #include "base/convert.h"
 #include "base/generator.h"
 #include "base/pages.h"
+#include "container/state/frames.h"
 #include "container/state/saved_keys.h"
 
 #include <stdlib.h>
@@ -52,6 +53,9 @@ int key_store_plan(struct key_store *store, const struct signature *signature, u
             fits = place_part(store, part);
         }
     }
+    for (size_t i = 0; i < carry->count; i++)
+        if (frames_need_arranging(&carry->items[i].history))
+            store->arranged_bytes = store->window_bytes;
     /* A generator is the last state, and its few words take one aligned place. */
     store->has_generator = carry->has_generator;
     store->reset_bytes = store->state_bytes - (carry->has_generator ? TENSOR_ALIGNMENT : 0);
@@ -113,6 +117,15 @@ void key_store_destroy(struct key_store *store)
     pages_free(store->pages, store->page_bytes);
     free(store->parts);
     *store = (struct key_store){0};
+}
+
+void key_store_describe_inputs(const struct key_store *store, struct run_tensor *inputs)
+{
+    for (size_t i = 0; i < store->part_count; i++) {
+        const struct key_part *part = &store->parts[i];
+        inputs[part->carried->input] =
+            (struct run_tensor){.capacity = part->tensor->bytes, .shape = part->tensor->shape};
+    }
 }
 
 static void catch_up_on_resets(struct key_store *store, struct key *key)
@@ -178,6 +191,22 @@ void key_roll(struct key_store *store, struct key *key)
     }
     key->rolled = true;
     key_save(store, key);
+}
+
+void key_point_inputs(const struct key_store *store, const struct key *key, char *arranged,
+                      struct run_tensor *inputs)
+{
+    for (size_t i = 0; i < store->part_count; i++) {
+        const struct key_part *part = &store->parts[i];
+        char *data = part->carried->is_window ? key_windows(store, key)
+                                              : key_states(store, key->state_buffer);
+        if (frames_need_arranging(&part->carried->history)) {
+            frames_arrange(&part->carried->history, part->tensor, arranged + part->offset,
+                           data + part->offset);
+            data = arranged;
+        }
+        inputs[part->carried->input].data = data + part->offset;
+    }
 }
 
 static char *last_row(const struct key_part *part, char *windows, size_t lane)

@@ -31,6 +31,7 @@ struct key {
     uint32_t successor; /* the key that advanced after it last time, plus 1; or 0 */
     uint32_t rows_sent; /* since its windows were reset, up to the store's window_rows */
     enum window_trust trust;
+    uint8_t job;  /* that is working ahead for it, plus 1; or 0 */
     bool waiting; /* for idle time */
     bool rolled;  /* its windows have moved up a row, and the last one is vacant */
 };
@@ -62,8 +63,9 @@ struct key_store {
     char *windows; /* with a spare too, so that a crash never finds one half moved */
     uint32_t spare_window;
     size_t window_bytes;
-    uint32_t window_rows; /* of the longest */
-    bool fills_windows;   /* with a key's first row, in place of zeros */
+    uint32_t window_rows;  /* of the longest */
+    bool fills_windows;    /* with a key's first row, in place of zeros */
+    size_t arranged_bytes; /* window_bytes, if some history has another order in the model; or 0 */
     char *aheads;
     size_t ahead_bytes;
 
@@ -92,6 +94,9 @@ int key_store_allocate(struct key_store *store, void *shared, int node, struct e
 /* For memory that is all zeros. */
 int key_store_format(struct key_store *store, struct error *error);
 void key_store_destroy(struct key_store *store);
+
+/* Fills in what never changes about a run's carried inputs. */
+void key_store_describe_inputs(const struct key_store *store, struct run_tensor *inputs);
 
 /* The rest is for the worker. */
 
@@ -122,6 +127,11 @@ void key_catch_up(struct key_store *store, struct key *key, const struct runner 
 
 /* Makes room for the next row, unless that is done. */
 void key_roll(struct key_store *store, struct key *key);
+
+/* Points a run's carried inputs at the key. `arranged` has arranged_bytes, for copies of those
+ * histories that need them. */
+void key_point_inputs(const struct key_store *store, const struct key *key, char *arranged,
+                      struct run_tensor *inputs);
 
 /* Copies the last row of each window over all the others. */
 void key_fill_windows(const struct key_store *store, struct key *key);

@@ -6,4 +6,5 @@ runtime_sources += files(
   'keyed_state.c',
   'keys.c',
   'saved_keys.c',
+  'work_ahead.c',
 )

@@ -201,7 +201,7 @@ static int trial_open(struct trial *trial, struct generation *generation,
         status = create_runner(trial, generation, instance, is_brief, error);
     /* With no room for work ahead of its own, the key uses the instance's for each run. */
     if (status == 0)
-        status = session_plan(&trial->session, &model->signature, 1, 0, &(size_t){0}, error);
+        status = session_plan(&trial->session, &model->signature, 1, NULL, &(size_t){0}, error);
     if (status == 0)
         status = session_allocate(&trial->session, generation->node, error);
     if (status == 0)

@@ -97,7 +97,9 @@ int layout_replan(struct layout *layout, bool *changed, struct error *error)
     if (*changed) {
         memset(layout->ranges, 0, layout->schedule->storage_count * sizeof *layout->ranges);
         record(layout, &whole, 0);
-        record(layout, &ahead, ahead.count ? whole.tensors[0].offset : 0);
+        layout->ahead =
+            (struct arena_range){ahead.count ? whole.tensors[0].offset : 0, ahead.arena_bytes};
+        record(layout, &ahead, layout->ahead.offset);
         atomic_store_explicit(&layout->arena_bytes, whole.arena_bytes, memory_order_relaxed);
     }
     if (status == -ENOMEM)

@@ -17,6 +17,7 @@ struct layout {
     enum planner planner;
     size_t max_bytes;           /* of an arena, and of what one run holds beyond it */
     struct arena_range *ranges; /* by storage */
+    struct arena_range ahead;   /* around those of the work ahead, alike in every plan */
     _Atomic size_t *maxima;     /* likewise: fixed sizes, and what runs have needed */
     size_t *reserved;           /* likewise: what was asked for beforehand */
     _Atomic size_t arena_bytes;

@@ -64,6 +64,7 @@ int machine_create(struct layout *layout, const struct machine_options *options,
         .budget = {.run_limit_ns = options->run_limit_ns,
                    .work_limit = schedule->is_dynamic ? options->work_limit : INFINITY,
                    .refusal = -EDOM},
+        .ahead_arena = memory + arena_at + layout->ahead.offset,
         .mapped_bytes = total,
     };
     budget_restart(&machine->budget);

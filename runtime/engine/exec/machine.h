@@ -14,7 +14,8 @@ struct step {
     struct op_call call;
 
     op_run *kernel; /* where `run` has something to check first; NULL if there is nothing to do */
-    double work;    /* that it adds to the budget; a static step adds that of its stretch, or 0 */
+    op_resume *resume;
+    double work; /* that it adds to the budget; a static step adds that of its stretch, or 0 */
     op_run *unpoisoned;
     op_run *unobserved;
     uint64_t epoch; /* the frame's when it was prepared */
@@ -102,8 +103,8 @@ struct machine {
     bool has_overflowed;
     int64_t iterations;
     struct budget budget;
-    uint32_t ahead_done; /* steps */
-    void *observer;      /* for whoever stands in for the steps' entries */
+    char *ahead_arena; /* the part that the work ahead uses */
+    void *observer;    /* for whoever stands in for the steps' entries */
 
     size_t mapped_bytes;
     struct error error; /* of the run that failed */

@@ -48,6 +48,7 @@ int step_prepare(struct step *step, size_t *scratch_bytes)
         step->kernel = NULL;
     else
         step->kernel = prepare.run ? prepare.run : run_views;
+    step->resume = is_idle ? NULL : prepare.resume;
     return status;
 }
 

@@ -8,10 +8,6 @@
 /* Of an operator with a cost(): Einsum has the most. */
 #define MAX_COSTED_VALUES 24
 
-/* In multiply-adds: of calling a kernel, and of reading or writing an element. */
-#define STEP_EFFORT 2000
-#define MOVE_EFFORT 2
-
 double cost_elements(const struct value *value)
 {
     return (double)value_elements(value);

@@ -15,6 +15,10 @@ double node_work(const struct node *node);
 double node_work_on(const struct node *node, const struct tensor *const *inputs,
                     const struct tensor *const *outputs);
 
+/* In multiply-adds: of calling a kernel, and of reading or writing an element. */
+#define STEP_EFFORT 2000
+#define MOVE_EFFORT 2
+
 /* Nearer to a static node's time than node_work(), since it adds the two up: a product of one row
  * takes longer for each operation than one of many. */
 double node_effort(const struct node *node);

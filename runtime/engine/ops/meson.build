@@ -1,4 +1,4 @@
-runtime_sources += files('cost.c', 'op.c', 'share.c', 'signature.c', 'table.c')
+runtime_sources += files('batch.c', 'cost.c', 'op.c', 'share.c', 'signature.c', 'table.c')
 
 subdir('attention')
 subdir('control')

@@ -55,6 +55,11 @@ struct op_call {
 /* Returns 0, or -EDOM with a message. It is not called when all outputs are empty. */
 typedef int op_run(const struct op_call *call);
 
+/* Does some of what run() does, which must be unable to fail: see ops/batch.h. Returns whether that
+ * was the last of it. */
+struct op_batch;
+typedef bool op_resume(struct op_batch *batch);
+
 struct op_prepare {
     const struct node *node; /* for attributes, `opset` and op->variant */
     const void *state;       /* from setup() */
@@ -71,6 +76,7 @@ struct op_prepare {
     /* Results. They start as zero. */
     void *params; /* params_size bytes, aligned to 16. They can point to `state`, not to data. */
     op_run *run;  /* can stay NULL if every output is a view */
+    op_resume *resume; /* optional */
     size_t scratch_bytes;
 
     /* A bit for each input whose memory run() can also be given as output 0. It is only done where

@@ -168,7 +168,7 @@ static int create_session(struct rerun *rerun, struct rerun_channel *channel,
     if (header->keys == 0 || header->keys > MAX_KEYS)
         return fail(error, -EINVAL, "a channel has %u keys", header->keys);
     channel->model = compiled_model_retain(model);
-    int status = session_plan(session, &model->signature, header->keys, 0, &bytes, error);
+    int status = session_plan(session, &model->signature, header->keys, NULL, &bytes, error);
     if (status == 0 && bytes > rerun->max_bytes - rerun->bytes)
         status =
             fail(error, -ENOSPC, "the states take more than %s", size_text(rerun->max_bytes).text);

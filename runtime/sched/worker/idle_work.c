@@ -78,7 +78,8 @@ bool idle_work_do_slice(struct stream *stream)
     }
     bool worked = status == 0 && work_for(stream, channel);
     /* Channels take turns between keys, so that one's long sweep does not hold up the others. */
-    if (!worked || (channel->session.state && !channel->session.state->progress.key))
+    const struct keyed_state *state = channel->session.state;
+    if (!worked || (state && !work_ahead_holds_instance(&state->work)))
         run_queue_remove_idle_work(stream, channel);
     if (worked) {
         run_queue_add_idle_work(stream, channel);

@@ -58,7 +58,8 @@ class Engine:
 
     def _write(self, inputs):
         for index, name in enumerate(self._input_names):
-            np.save(self._path / f"input_{index}.npy", np.asarray(inputs[name], order="C"))
+            if name in inputs:
+                np.save(self._path / f"input_{index}.npy", np.asarray(inputs[name], order="C"))
 
     def attempt(self, inputs, room=1 << 22):
         """What the run reports: status, message, shapes, allocations, overflows, arena_bytes."""
@@ -83,6 +84,27 @@ class Engine:
             if answer["status"] != PENDING:
                 break
         return slices
+
+    def open(self, keys):
+        """Starts a session, and gives its bytes."""
+        return self._ask(f"open {keys}")
+
+    def tick(self, key, inputs):
+        """Gives the first output. `last` says whether the key `was_ready`."""
+        self._write(inputs)
+        self.last = self._ask(f"tick {key}")
+        assert self.last["status"] == 0, self.last["message"]
+        assert self.last["allocations"] == 0
+        return np.load(self._path / "output_0.npy")
+
+    def reset(self, key):
+        self._ask(f"reset {key}")
+
+    def idle(self, most=1 << 30):
+        """What it reports: slices, largest_batch, longest_pieces."""
+        answer = self._ask(f"idle {most}")
+        assert answer["allocations"] == 0
+        return answer
 
     def replan(self):
         return self._ask("replan")

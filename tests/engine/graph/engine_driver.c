@@ -10,26 +10,36 @@
  *   set INDEX       input_0.npy becomes that constant, in a new generation
  *   starve          loads the model again and again, with each allocation failing in turn
  *   replan
- *   constants */
+ *   constants
+ *
+ * And through a session, whose requests have the inputs that are not states:
+ *
+ *   open KEYS
+ *   tick KEY
+ *   reset KEY
+ *   idle SLICES     at most so many */
 #include "backends/native/program.h"
 #include "base/checked.h"
 #include "base/files/file.h"
 #include "base/fpmode.h"
 #include "container/compiled.h"
-#include "container/state/carry.h"
+#include "container/session.h"
 #include "container/state/frames.h"
 #include "engine/graph/region.h"
-#include "engine/ops/cost.h"
+#include "engine/ops/batch.h"
 #include "formats/tensor_files.h"
 
 #include <fcntl.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define MAX_TENSORS 32
+#define MAX_STEPS (1 << 17)
 
 static size_t allocations;
 static size_t failing_allocation;
@@ -79,7 +89,12 @@ static struct {
     void **constants;
     struct executable *executable;
     struct instance *instance;
-    void *ahead;
+    struct ahead_job job;
+    struct pooled_instance pooled;
+    struct session session;
+    struct run request;
+    uint64_t generation;
+    size_t largest_batch; /* since a command began */
     int folder;
     struct error error;
 } driver;
@@ -151,9 +166,9 @@ static json_t *run(size_t capacity)
         require(outputs[i].data);
     }
     size_t before = allocations;
-    int status =
-        native_backend.run(driver.executable, driver.instance,
-                           &(struct run){inputs, outputs, driver.ahead, .error = &driver.error});
+    int status = native_backend.run(
+        driver.executable, driver.instance,
+        &(struct run){inputs, outputs, driver.job.ahead, .error = &driver.error});
     json_t *answer = describe_call(status, before);
     json_t *shapes = json_array();
     for (size_t i = 0; i < program->output_count; i++) {
@@ -182,15 +197,42 @@ static void spoil_last_row(const struct carried_input *window, char *data)
         frames_arrange(&window->history, &whole, data, rows);
 }
 
-/* Of the steps ahead from `first` to where the last slice has ended. */
-static double arithmetic_since(uint32_t first)
+/* A step that goes in pieces is counted by its products. */
+static double piece_arithmetic;
+static bool is_in_pieces[MAX_STEPS];
+
+bool __real_batch_multiply(struct op_batch *batch, struct matrix_product *products, size_t first,
+                           unsigned threads);
+__typeof__(batch_multiply) __wrap_batch_multiply;
+
+bool __wrap_batch_multiply(struct op_batch *batch, struct matrix_product *products, size_t first,
+                           unsigned threads)
 {
-    const struct machine *machine = (const struct machine *)driver.instance;
-    const struct body *body = &machine->frame->bodies[BLOCK_AHEAD];
-    const struct step *end = machine->ahead_done ? body->first + machine->ahead_done : body->end;
-    double sum = 0;
-    for (const struct step *step = body->first + first; step < end; step++)
-        sum += node_arithmetic(step->scheduled->node);
+    size_t piece = batch->piece;
+    is_in_pieces[driver.job.step] = true;
+    bool is_done = __real_batch_multiply(batch, products, first, threads);
+    if (batch->piece > piece) {
+        size_t columns = products->end_column - products->first_column;
+        piece_arithmetic += (double)(batch->count * products->rows * products->depth * columns);
+        driver.largest_batch = MAX(driver.largest_batch, batch->count);
+    }
+    return is_done;
+}
+
+/* Gives its multiply-adds. */
+static double run_slice(void)
+{
+    const struct body *body = &((struct machine *)driver.instance)->frame->bodies[BLOCK_AHEAD];
+    size_t first = driver.job.step;
+    require(body->end - body->first < MAX_STEPS);
+    piece_arithmetic = 0;
+    native_backend.work_ahead(driver.executable, driver.instance,
+                              &(struct ahead_job *){&driver.job}, 1, false);
+    double sum = piece_arithmetic;
+    for (size_t i = first; i < driver.job.step; i++) {
+        sum += is_in_pieces[i] ? 0 : node_arithmetic(body->first[i].scheduled->node);
+        is_in_pieces[i] = false;
+    }
     return sum;
 }
 
@@ -205,16 +247,97 @@ static json_t *work_ahead(bool restart)
         if (item && item->is_window)
             spoil_last_row(item, inputs[i].data);
     }
-    uint32_t first = restart ? 0 : ((const struct machine *)driver.instance)->ahead_done;
+    if (restart || driver.job.status != RUN_PENDING)
+        driver.job.step = driver.job.piece = 0;
+    driver.job.inputs = inputs;
+    driver.job.error = &driver.error;
+    driver.job.status = RUN_PENDING;
     size_t before = allocations;
-    int status = native_backend.work_ahead(
-        driver.executable, driver.instance,
-        &(struct run){inputs, NULL, driver.ahead, .error = &driver.error}, restart);
-    json_t *answer = describe_call(status, before);
-    json_object_set_new(answer, "arithmetic", json_real(arithmetic_since(first)));
+    double arithmetic = run_slice();
+    driver.job.inputs = NULL;
+    json_t *answer = describe_call(driver.job.status, before);
+    json_object_set_new(answer, "arithmetic", json_real(arithmetic));
     for (size_t i = 0; i < count; i++)
         free(inputs[i].data);
     return answer;
+}
+
+static struct runner runner(void)
+{
+    driver.pooled.instance = driver.instance;
+    driver.pooled.ahead = driver.job.ahead;
+    return (struct runner){&native_backend,   driver.program,      driver.executable,
+                           driver.constants,  &driver.pooled,      driver.generation,
+                           driver.generation, .keeps_states = true};
+}
+
+static json_t *open_session(uint32_t keys)
+{
+    size_t bytes;
+    session_destroy(&driver.session);
+    session_free_run(&driver.request);
+    require(session_plan(&driver.session, &driver.model->signature, keys, driver.program, &bytes,
+                         &driver.error) == 0);
+    require(session_allocate(&driver.session, -1, &driver.error) == 0);
+    require(session_create_run(&driver.session, &driver.request, &driver.error) == 0);
+    return json_integer((json_int_t)bytes);
+}
+
+static json_t *tick(uint32_t key)
+{
+    const struct signature *signature = &driver.model->signature;
+    struct run *request = &driver.request;
+    void *sent[MAX_TENSORS];
+    for (size_t i = 0; i < signature->inputs.count; i++) {
+        size_t index = signature->inputs.program_index[i];
+        request->inputs[index].data = sent[i] = read_input(index).data;
+    }
+    for (size_t i = 0; i < signature->outputs.count; i++) {
+        struct run_tensor *output = &request->outputs[signature->outputs.program_index[i]];
+        output->data = allocate(output->capacity = signature->outputs.tensors[i].bytes);
+    }
+    struct runner now = runner();
+    const struct key *record = &driver.session.state->store.keys[key];
+    bool was_ready = record->ahead_for == now.generation;
+    size_t before = allocations;
+    int status = session_begin(&driver.session, &now, key, request);
+    if (status == 0)
+        status = session_run(&now, request);
+    if (status == 0)
+        status = session_commit(&driver.session, key, request);
+    json_t *answer = describe_call(status, before);
+    json_object_set_new(answer, "was_ready", json_boolean(was_ready));
+    for (size_t i = 0; status == 0 && i < signature->outputs.count; i++) {
+        size_t index = signature->outputs.program_index[i];
+        write_output(index, &request->outputs[index]);
+    }
+    for (size_t i = 0; i < signature->inputs.count; i++)
+        free(sent[i]);
+    return answer;
+}
+
+static json_t *reset(uint32_t key)
+{
+    struct runner now = runner();
+    keyed_state_reset(driver.session.state, &now, key);
+    return json_null();
+}
+
+static json_t *idle(size_t most)
+{
+    struct runner now = runner();
+    size_t before = allocations, slices = 0;
+    double longest = 0;
+    driver.largest_batch = 0;
+    for (; slices < most; slices++) {
+        piece_arithmetic = 0;
+        if (!keyed_state_work(driver.session.state, &now))
+            break;
+        longest = fmax(longest, piece_arithmetic);
+    }
+    return json_pack("{sI sI sI sf}", "slices", (json_int_t)slices, "allocations",
+                     (json_int_t)(allocations - before), "largest_batch",
+                     (json_int_t)driver.largest_batch, "longest_pieces", longest);
 }
 
 /* With the stored constants of the last one, if there is one. */
@@ -232,6 +355,7 @@ static void allocate_generation(void)
         memset(driver.constants[i], 0xff, bytes);
     }
     driver.constants = constants;
+    driver.generation++;
 }
 
 static json_t *set_constant(size_t index)
@@ -310,7 +434,7 @@ static void load(const char *path, char **words)
     require(native_backend.read_weights(program, driver.constants, &driver.error) == 0);
     require(native_backend.fold(program, driver.constants, &driver.executable, &driver.error) == 0);
     require(native_backend.create_instance(program, -1, &driver.instance, &driver.error) == 0);
-    driver.ahead = allocate(program->ahead_bytes);
+    driver.job.ahead = allocate(program->ahead_bytes);
 }
 
 static json_t *obey(const char *line)
@@ -322,6 +446,14 @@ static json_t *obey(const char *line)
         return run(argument);
     if (strncmp(line, "set ", 4) == 0)
         return set_constant(argument);
+    if (strncmp(line, "open ", 5) == 0)
+        return open_session((uint32_t)argument);
+    if (strncmp(line, "tick ", 5) == 0)
+        return tick((uint32_t)argument);
+    if (strncmp(line, "reset ", 6) == 0)
+        return reset((uint32_t)argument);
+    if (strncmp(line, "idle ", 5) == 0)
+        return idle(argument);
     if (strcmp(line, "starve\n") == 0)
         return starve();
     return strcmp(line, "replan\n") == 0 ? replan() : list_constants();
@@ -344,6 +476,8 @@ int main(int count, char **words)
     reply(json_integer((json_int_t)driver.program->ahead_bytes));
     for (char line[64]; fgets(line, sizeof line, stdin);)
         reply(obey(line));
+    session_destroy(&driver.session);
+    session_free_run(&driver.request);
     native_backend.destroy_instance(driver.instance);
     native_backend.destroy_executable(driver.executable);
     compiled_model_release(driver.model);

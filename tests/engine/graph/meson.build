@@ -4,5 +4,6 @@ executable(
   dependencies: runtime_dep,
   link_args: quick_start + [
     '-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=region_allocate',
+    '-Wl,--wrap=batch_multiply',
   ],
 )

@@ -4,6 +4,7 @@
 #include "engine/kernels/matrix/matrix.h"
 
 #include <math.h>
+#include <string.h>
 
 #define UNTOUCHED 12345.0f
 
@@ -150,6 +151,53 @@ static void test_direction_changes_no_bit(bool has_many_zeros)
     for (size_t i = 0; i < columns; i++)
         expect(product.c[i] == forwards[i], "going backwards changes column %zu", i);
     release_floats();
+}
+
+static void test_batch(size_t count, size_t depth, size_t columns, unsigned turn)
+{
+    float *packed = random_floats(matrix_packed_floats(depth, columns));
+    matrix_pack(packed, random_floats(depth * columns), depth, columns, columns, 1);
+    struct matrix_product products[MATRIX_MAX_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        products[i] = (struct matrix_product){
+            .rows = 1,
+            .columns = columns,
+            .depth = depth,
+            .a = random_floats(depth),
+            .b = packed,
+            .b_layout = MATRIX_PACKED,
+            .c = random_floats(columns),
+            .column_bias = turn & COLUMN_BIAS ? random_floats(columns) : NULL,
+            .addend = turn & ADDEND ? random_floats(columns) : NULL,
+            .activation = {turn % 3 ? ACTIVATION_RELU : ACTIVATION_TANH},
+            .end_column = columns > MATRIX_COLUMN_STEP ? MATRIX_COLUMN_STEP : 0,
+        };
+    }
+    matrix_multiply_batch(products, count);
+    for (size_t i = 0; i < count; i++) {
+        products[i].first_column = products[i].end_column;
+        products[i].end_column = 0;
+    }
+    matrix_multiply_batch(products, count);
+    for (size_t i = 0; i < count; i++) {
+        struct matrix_product alone = products[i];
+        alone.first_column = 0;
+        alone.c = random_floats(columns);
+        matrix_multiply(&alone);
+        expect(memcmp(alone.c, products[i].c, columns * sizeof(float)) == 0,
+               "%zu x %zu: product %zu of %zu has other bits alone", depth, columns, i, count);
+    }
+    release_floats();
+}
+
+TEST_EACH_ISA(test_a_batch_changes_no_bit)
+{
+    static const size_t depths[] = {1, 2, 33, 300}, columns[] = {3, 60, 64, 100, 192, 209};
+    unsigned turn = 0;
+    for (size_t count = 1; count <= MATRIX_MAX_BATCH; count++, turn++)
+        for (size_t d = 0; d < COUNT_OF(depths); d++)
+            for (size_t c = 0; c < COUNT_OF(columns); c++)
+                test_batch(count, depths[d], columns[c], turn++);
 }
 
 TEST_EACH_ISA(test_products)

@@ -257,10 +257,12 @@ static int engine_run(struct engine *engine, enum round round)
         require(tries <= program->output_count + 1);
         if (!size_outputs(engine))
             return -ENOSPC;
-        status = program->ahead_bytes ? RUN_PENDING : 0;
-        for (bool restart = true; status == RUN_PENDING; restart = false)
-            status = native_backend.work_ahead(engine->executable, engine->instance, &engine->run,
-                                               restart);
+        struct ahead_job job = {engine->run.inputs, engine->run.ahead, .error = engine->run.error,
+                                .status = program->ahead_bytes ? RUN_PENDING : 0};
+        while (job.status == RUN_PENDING)
+            native_backend.work_ahead(engine->executable, engine->instance,
+                                      &(struct ahead_job *){&job}, 1, false);
+        status = job.status;
         if (status == 0)
             status = native_backend.run(engine->executable, engine->instance, &engine->run);
         succeeded(status, &engine->error);

@@ -38,7 +38,6 @@ struct instance {
     struct puppet_order order;
     void *answer;
     int32_t ahead;
-    int slices;
     pthread_t device;
     atomic_int bell;
 };
@@ -106,6 +105,7 @@ static int compile(struct program *program, const struct carry *carry, struct er
     program->constants = constants;
     program->constant_count = 2;
     program->ahead_bytes = carry && carry->count ? sizeof(int32_t) : 0;
+    program->batches_ahead = true;
     return 0;
 }
 
@@ -236,23 +236,31 @@ static void notify(struct instance *instance, int eventfd)
         eventfd_write(eventfd, 1);
 }
 
-static int work_ahead(const struct executable *executable, struct instance *instance,
-                      const struct run *run, bool restart)
+static void work_on_job(const struct executable *executable, struct ahead_job *job)
 {
     board->slices++;
-    if (restart)
-        instance->slices = 0;
-    if (board->hold_work_ahead || ++instance->slices < SLICES)
-        return RUN_PENDING;
-    instance->slices = 0;
-    *(int32_t *)run->ahead = (int32_t)(*executable->weight * (*(float *)run->inputs[1].data + 1));
-    int state = (int)*(float *)run->inputs[1].data;
+    if (board->hold_work_ahead || ++job->step < SLICES)
+        return;
+    job->status = 0;
+    *(int32_t *)job->ahead = (int32_t)(*executable->weight * (*(float *)job->inputs[1].data + 1));
+    int state = (int)*(float *)job->inputs[1].data;
     if (state != 0) { /* which leaves out trials, on other threads */
         board->worked_from[board->used_states % PUPPET_LOG_SIZE] = state;
         board->used_states++;
     }
     board->worked_ahead++;
-    return 0;
+}
+
+static void work_ahead(const struct executable *executable, struct instance *instance,
+                       struct ahead_job *const *jobs, size_t count, bool at_once)
+{
+    (void)instance;
+    for (size_t i = 0; i < count; i++) {
+        insist(jobs[i]->status == RUN_PENDING, "a job that is over is left alone");
+        do
+            work_on_job(executable, jobs[i]);
+        while (at_once && jobs[i]->status == RUN_PENDING);
+    }
 }
 
 static const struct backend puppet_backend = {

@@ -3,6 +3,7 @@
 #include "engine/graph/ahead/recurrent.h"
 #include "engine/graph/edit.h"
 #include "engine/ops/cost.h"
+#include "engine/ops/recurrent/sequence.h"
 
 #include <math.h>
 
@@ -30,7 +31,7 @@ static int tile(const struct tiler *tiler, struct node *node, int first_choice,
 
 static bool is_convolution(const struct node *node)
 {
-    return node_is(node, "Conv") || node_is(node, "ConvTranspose");
+    return node_is(node, "Conv") || node_is(node, "ConvTranspose") || node_is(node, "IntegerConv");
 }
 
 /* The weights are cut last, because the tick may share them. */
@@ -146,7 +147,7 @@ static int tile(const struct tiler *tiler, struct node *node, int first_choice,
 static int tile_node(struct node *node, void *context, struct error *error)
 {
     const struct tiler *tiler = context;
-    if (!runs_ahead(tiler->timings, node))
+    if (!runs_ahead(tiler->timings, node) || (node_is_recurrent(node) && sequence_can_resume(node)))
         return 0;
     struct value *result;
     int status = tile(tiler, node, 0, &result, error);

@@ -55,8 +55,11 @@ struct matrix_product {
  * least half as many. */
 #define MATRIX_ROW_STEP 16
 
+#define MATRIX_MAX_BATCH 6
+
 struct matrix_kernels {
     void (*multiply)(const struct matrix_product *product);
+    void (*multiply_batch)(const struct matrix_product *products, size_t count);
     void (*transpose)(float *to, size_t to_stride, const float *from, size_t from_stride,
                       size_t rows, size_t columns);
 };
@@ -66,6 +69,13 @@ ISA_DECLARE(struct matrix_kernels, matrix_kernels);
 static inline void matrix_multiply(const struct matrix_product *product)
 {
     ISA_TABLE(matrix_kernels)->multiply(product);
+}
+
+/* From 1 to MATRIX_MAX_BATCH products of the same sizes, columns and activation. Each has the bits
+ * that matrix_multiply() gives it. It is faster if they have one row each, and one packed B. */
+static inline void matrix_multiply_batch(const struct matrix_product *products, size_t count)
+{
+    ISA_TABLE(matrix_kernels)->multiply_batch(products, count);
 }
 
 /* `from` is [rows, columns]. */

@@ -1,4 +1,5 @@
 kernel_sources += files(
+  'matrix_batch.c',
   'matrix_matrix.c',
   'matrix_narrow.c',
   'matrix_transposed.c',

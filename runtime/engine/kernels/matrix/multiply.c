@@ -56,6 +56,22 @@ static void multiply(const struct matrix_product *product)
         activate_rows(product, 0, product->rows);
 }
 
+static void multiply_batch(const struct matrix_product *products, size_t count)
+{
+    bool shares_weights = count > 1 && products->rows == 1 && products->b_layout == MATRIX_PACKED &&
+                          products->columns >= PANEL_COLUMNS && !skips_zeros(products);
+    for (size_t i = 1; i < count; i++)
+        shares_weights &= products[i].b == products->b;
+    if (shares_weights)
+        ISA_NAME(multiply_vectors)(products, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!shares_weights)
+            multiply(&products[i]);
+        else if (!is_cheap(products->activation.kind))
+            activate_rows(&products[i], 0, 1);
+    }
+}
+
 VEC_INLINE void transpose_block(float *to, size_t to_stride, const float *from, size_t from_stride,
                                 size_t rows, size_t columns)
 {
@@ -82,5 +98,6 @@ static void transpose(float *to, size_t to_stride, const float *from, size_t fro
 
 const struct matrix_kernels ISA_NAME(matrix_kernels) = {
     .multiply = multiply,
+    .multiply_batch = multiply_batch,
     .transpose = transpose,
 };

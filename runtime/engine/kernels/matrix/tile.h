@@ -9,6 +9,7 @@
 
 /* Each leaves out an activation that is not cheap. */
 void ISA_NAME(multiply_vector)(const struct matrix_product *product);
+void ISA_NAME(multiply_vectors)(const struct matrix_product *products, size_t count);
 void ISA_NAME(multiply_sparse)(const struct matrix_product *product);
 void ISA_NAME(multiply_rows)(const struct matrix_product *product, size_t first, size_t end);
 void ISA_NAME(multiply_narrow)(const struct matrix_product *product, size_t first, size_t end);

@@ -1,7 +1,7 @@
 #include "engine/ops/dense/dense.h"
 
 #include "engine/kernels/matrix/matrix.h"
-#include "engine/ops/cost.h"
+#include "engine/ops/batch.h"
 #include "engine/ops/dense/elements.h"
 #include "engine/ops/dense/family.h"
 #include "engine/ops/dense/strided_view.h"
@@ -128,7 +128,7 @@ static int dense_infer(struct node *node, struct error *error)
     return 0;
 }
 
-static int dense_run(const struct op_call *call)
+static inline struct matrix_product product_of(const struct op_call *call)
 {
     const struct dense_params *params = call->params;
     struct matrix_product product = params->product;
@@ -139,8 +139,22 @@ static int dense_run(const struct op_call *call)
     product.column_scale = floats_of(call->inputs[SCALE]);
     product.column_shift = floats_of(call->inputs[SHIFT]);
     product.addend = floats_of(call->inputs[ADDEND]);
-    share_product(&product, params->threads);
+    return product;
+}
+
+static int dense_run(const struct op_call *call)
+{
+    struct matrix_product product = product_of(call);
+    share_product(&product, ((const struct dense_params *)call->params)->threads);
     return 0;
+}
+
+static bool dense_resume(struct op_batch *batch)
+{
+    struct matrix_product products[MATRIX_MAX_BATCH];
+    for (size_t key = 0; key < batch->count; key++)
+        products[key] = product_of(batch->call(batch, key));
+    return batch_multiply(batch, products, 0, 1);
 }
 
 /* The params belong to one instance, and the direction is only a hint. */
@@ -181,6 +195,7 @@ static int dense_prepare(struct op_prepare *prepare)
     };
     prepare->run =
         rows == 1 && weight_bytes >= ALTERNATING_BYTES ? dense_alternating_run : dense_run;
+    prepare->resume = rows == 1 ? dense_resume : NULL;
     return op_output(prepare, 0, &shape);
 }
 

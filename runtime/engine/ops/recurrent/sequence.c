@@ -3,6 +3,9 @@
 #include "engine/ops/cost.h"
 #include "engine/ops/share.h"
 
+#include <math.h>
+#include <sys/param.h>
+
 /* Enough for the matrix kernel to reach its speed, and few enough to stay in the cache. */
 #define BLOCK_ROWS 24
 
@@ -105,6 +108,18 @@ static int reserve_scratch(struct op_prepare *prepare, struct sequence *sequence
     return status;
 }
 
+bool sequence_can_resume(const struct node *node)
+{
+    const struct value *x = node->inputs[RECURRENT_X], *r = node->inputs[RECURRENT_R];
+    if (r->type != RINGSIDE_FLOAT32 || node_input(node, RECURRENT_LENGTHS) || !value_elements(x) ||
+        !value_elements(r))
+        return false;
+    struct extents e = extents_of(node, &x->shape, &r->shape);
+    double block = (double)(MIN(e.steps, (BLOCK_ROWS + e.batch - 1) / e.batch) * e.batch);
+    double longest = fmax(block * cost_dimension(x, -1), (double)e.batch * (double)e.units);
+    return (e.batch == 1 || !e.batch_first) && longest * MATRIX_COLUMN_STEP <= 2 * SLICE_EFFORT;
+}
+
 int sequence_prepare(struct op_prepare *prepare)
 {
     const struct tensor *x = prepare->inputs[RECURRENT_X], *r = prepare->inputs[RECURRENT_R];
@@ -134,6 +149,7 @@ int sequence_prepare(struct op_prepare *prepare)
     };
     bool is_float32 = x->type == RINGSIDE_FLOAT32;
     prepare->run = is_float32 ? sequence_run_float32 : sequence_run_wide;
+    prepare->resume = sequence_can_resume(prepare->node) ? sequence_resume_float32 : NULL;
     return reserve_scratch(prepare, sequence, is_float32);
 }
 

@@ -19,10 +19,14 @@ int sequence_infer(struct node *node, struct error *error);
 int sequence_prepare(struct op_prepare *prepare);
 double sequence_cost(const struct node *node);
 
+/* Whether work ahead can stop within the node, soon enough that it need not be cut into tiles. */
+bool sequence_can_resume(const struct node *node);
+
 /* Each entry's number of steps, which this checks and copies into the scratch. */
 int sequence_read_lengths(const struct op_call *call, const size_t **lengths);
 
 int sequence_run_float32(const struct op_call *call);
+op_resume sequence_resume_float32;
 int sequence_run_wide(const struct op_call *call); /* any type, computed in float64 */
 
 /* One direction's float32 state, as [batch, units]. Either tensor can be absent: the initial state

@@ -1,5 +1,6 @@
 /* The tuned path. The input's products are made for a block of steps at once, which leaves each
  * step one product for all its gates and one pass of the cell. */
+#include "engine/ops/batch.h"
 #include "engine/ops/recurrent/sequence.h"
 #include "engine/ops/share.h"
 
@@ -12,7 +13,9 @@ struct sequence_pass {
     struct cell cell;
     struct matrix_product from_input, from_state, candidate;
     float *hidden, *memory, *reset_hidden;
-    const float *peepholes;
+    const float *peepholes, *x;
+    float *y;
+    float *products; /* of a block's inputs: [steps, batch, width] */
 };
 
 /* The product of `columns` gate rows of W or R, from row `first`, with their biases. */
@@ -43,11 +46,19 @@ static struct matrix_product gate_product(const struct sequence_pass *pass,
     };
 }
 
-static void start_pass(struct sequence_pass *pass)
+static int open_pass(struct sequence_pass *pass, const struct op_call *call, size_t direction)
 {
-    const struct op_call *call = pass->call;
-    const struct sequence *sequence = pass->sequence;
+    const struct sequence *sequence = call->params;
     size_t units = sequence->units;
+    pass->call = call;
+    pass->sequence = sequence;
+    pass->direction = direction;
+    pass->hidden = scratch_at(call, sequence->hidden);
+    pass->memory = scratch_at(call, sequence->memory);
+    pass->reset_hidden = scratch_at(call, sequence->reset_hidden);
+    pass->products = scratch_at(call, sequence->from_input);
+    pass->x = floats_of(call->inputs[RECURRENT_X]);
+    pass->y = call->outputs[RECURRENT_Y] ? call->outputs[RECURRENT_Y]->data : NULL;
     pass->cell = sequence->attributes->cells[pass->direction];
     pass->cell.units = units;
     const float *peepholes = floats_of(lstm_input(call, RECURRENT_PEEPHOLES));
@@ -64,6 +75,7 @@ static void start_pass(struct sequence_pass *pass)
         pass->candidate.a = pass->reset_hidden;
         pass->candidate.c = pass->from_state.c + at_once;
     }
+    return sequence_read_lengths(call, &pass->lengths);
 }
 
 void sequence_load_state(const struct sequence *sequence, size_t direction, float *state,
@@ -84,37 +96,83 @@ void sequence_store_state(const struct sequence *sequence, size_t direction, con
                       lengths[entry] ? state + entry * sequence->units : NULL, sequence->units);
 }
 
-/* Into [steps, batch, width]. */
-static void multiply_inputs(struct sequence_pass *pass, size_t first, size_t steps, float *products)
+static void load_states(const struct sequence_pass *pass)
+{
+    const struct tensor *const *inputs = pass->call->inputs;
+    sequence_load_state(pass->sequence, pass->direction, pass->hidden, inputs[RECURRENT_INITIAL_H]);
+    if (pass->sequence->attributes->kind == RECURRENT_LSTM)
+        sequence_load_state(pass->sequence, pass->direction, pass->memory,
+                            inputs[RECURRENT_INITIAL_C]);
+}
+
+static void store_states(const struct sequence_pass *pass)
+{
+    sequence_store_state(pass->sequence, pass->direction, pass->lengths,
+                         pass->call->outputs[RECURRENT_Y_H], pass->hidden);
+    sequence_store_state(pass->sequence, pass->direction, pass->lengths, memory_output(pass->call),
+                         pass->memory);
+}
+
+/* Steps whose input products are made at once. */
+struct step_block {
+    size_t first, steps;
+    bool back;
+};
+
+/* The one that starts when so many steps are done. */
+static struct step_block block_after(const struct sequence_pass *pass, size_t done)
+{
+    const struct sequence *sequence = pass->sequence;
+    size_t left = sequence->steps - done;
+    size_t steps = left < sequence->block_steps ? left : sequence->block_steps;
+    bool back = goes_back(sequence, pass->direction);
+    return (struct step_block){back ? left - steps : done, steps, back};
+}
+
+static size_t block_row(struct step_block block, size_t done)
+{
+    return block.back ? block.steps - 1 - done : done;
+}
+
+static size_t input_parts(const struct sequence *sequence)
+{
+    return sequence->attributes->batch_first ? sequence->batch : 1;
+}
+
+static const struct matrix_product *input_product(struct sequence_pass *pass,
+                                                  struct step_block block, size_t part)
 {
     const struct sequence *sequence = pass->sequence;
     struct matrix_product *product = &pass->from_input;
-    size_t parts = sequence->attributes->batch_first ? sequence->batch : 1;
-    product->rows = steps * sequence->batch / parts;
-    product->c_stride = parts * sequence->width;
-    for (size_t entry = 0; entry < parts; entry++) {
-        product->a = floats_of(pass->call->inputs[RECURRENT_X]) + input_at(sequence, first, entry);
-        product->c = products + entry * sequence->width;
-        share_product(product, sequence->threads);
-    }
+    product->rows = block.steps * sequence->batch / input_parts(sequence);
+    product->c_stride = input_parts(sequence) * sequence->width;
+    product->a = pass->x + input_at(sequence, block.first, part);
+    product->c = pass->products + part * sequence->width;
+    return product;
 }
 
-static void multiply_state(struct sequence_pass *pass, const float *from_input)
+static const float *row_products(const struct sequence_pass *pass, size_t row)
+{
+    return pass->products + row * pass->sequence->batch * pass->sequence->width;
+}
+
+static const struct matrix_product *state_product(struct sequence_pass *pass, size_t row)
+{
+    if (pass->sequence->attributes->kind != RECURRENT_GRU)
+        pass->from_state.addend = row_products(pass, row);
+    pass->from_state.backwards = row % 2;
+    return &pass->from_state;
+}
+
+static void reset_state(const struct sequence_pass *pass, size_t row)
 {
     const struct sequence *sequence = pass->sequence;
-    if (sequence->attributes->kind != RECURRENT_GRU)
-        pass->from_state.addend = from_input;
-    share_product(&pass->from_state, sequence->threads);
-    pass->from_state.backwards = !pass->from_state.backwards;
-    if (!resets_state_first(sequence->attributes))
-        return;
     for (size_t entry = 0; entry < sequence->batch; entry++) {
         size_t gates = entry * sequence->width, state = entry * sequence->units;
         ISA_TABLE(cell_kernels)
-            ->gru_reset(&pass->cell, from_input + gates, pass->from_state.c + gates,
+            ->gru_reset(&pass->cell, row_products(pass, row) + gates, pass->from_state.c + gates,
                         pass->hidden + state, pass->reset_hidden + state);
     }
-    share_product(&pass->candidate, sequence->threads);
 }
 
 static void update_entry(const struct sequence_pass *pass, const float *from_input, size_t entry)
@@ -134,61 +192,113 @@ static void update_entry(const struct sequence_pass *pass, const float *from_inp
     }
 }
 
-static void take_step(struct sequence_pass *pass, size_t step, const float *from_input)
+static void update_state(const struct sequence_pass *pass, struct step_block block, size_t row)
 {
     const struct sequence *sequence = pass->sequence;
-    struct tensor *y = pass->call->outputs[RECURRENT_Y];
-    multiply_state(pass, from_input);
+    size_t step = block.first + row;
     for (size_t entry = 0; entry < sequence->batch; entry++) {
         bool active = step < pass->lengths[entry];
         if (active)
-            update_entry(pass, from_input, entry);
-        if (y)
-            copy_or_clear((float *)y->data + output_at(sequence, step, pass->direction, entry),
+            update_entry(pass, row_products(pass, row), entry);
+        if (pass->y)
+            copy_or_clear(pass->y + output_at(sequence, step, pass->direction, entry),
                           active ? pass->hidden + entry * sequence->units : NULL, sequence->units);
     }
 }
 
-static void take_steps(struct sequence_pass *pass)
+static void take_steps(struct sequence_pass *pass, struct step_block block)
 {
     const struct sequence *sequence = pass->sequence;
-    float *products = scratch_at(pass->call, sequence->from_input);
-    bool back = goes_back(sequence, pass->direction);
-    for (size_t done = 0; done < sequence->steps; done += sequence->block_steps) {
-        size_t left = sequence->steps - done;
-        size_t steps = left < sequence->block_steps ? left : sequence->block_steps;
-        size_t first = back ? left - steps : done;
-        multiply_inputs(pass, first, steps, products);
-        for (size_t i = 0; i < steps; i++) {
-            size_t row = back ? steps - 1 - i : i;
-            take_step(pass, first + row, products + row * sequence->batch * sequence->width);
+    for (size_t part = 0; part < input_parts(sequence); part++)
+        share_product(input_product(pass, block, part), sequence->threads);
+    for (size_t done = 0; done < block.steps; done++) {
+        size_t row = block_row(block, done);
+        share_product(state_product(pass, row), sequence->threads);
+        if (resets_state_first(sequence->attributes)) {
+            reset_state(pass, row);
+            share_product(&pass->candidate, sequence->threads);
         }
+        update_state(pass, block, row);
     }
 }
 
 int sequence_run_float32(const struct op_call *call)
 {
     const struct sequence *sequence = call->params;
-    struct sequence_pass pass = {
-        .call = call,
-        .sequence = sequence,
-        .hidden = scratch_at(call, sequence->hidden),
-        .memory = scratch_at(call, sequence->memory),
-        .reset_hidden = scratch_at(call, sequence->reset_hidden),
-    };
-    int status = sequence_read_lengths(call, &pass.lengths);
-    for (; status == 0 && pass.direction < sequence->attributes->directions; pass.direction++) {
-        start_pass(&pass);
-        sequence_load_state(sequence, pass.direction, pass.hidden,
-                            call->inputs[RECURRENT_INITIAL_H]);
-        if (sequence->attributes->kind == RECURRENT_LSTM)
-            sequence_load_state(sequence, pass.direction, pass.memory,
-                                call->inputs[RECURRENT_INITIAL_C]);
-        take_steps(&pass);
-        sequence_store_state(sequence, pass.direction, pass.lengths, call->outputs[RECURRENT_Y_H],
-                             pass.hidden);
-        sequence_store_state(sequence, pass.direction, pass.lengths, memory_output(call),
-                             pass.memory);
+    for (size_t direction = 0; direction < sequence->attributes->directions; direction++) {
+        struct sequence_pass pass;
+        int status = open_pass(&pass, call, direction);
+        if (status < 0)
+            return status;
+        load_states(&pass);
+        for (size_t done = 0; done < sequence->steps; done += sequence->block_steps)
+            take_steps(&pass, block_after(&pass, done));
+        store_states(&pass);
     }
-    return status;
+    return 0;
+}
+
+/* In a batch, pieces count through [directions, steps, stages, pieces of the widest product]. A
+ * step skips the stages that it does not have. */
+enum step_stage { OF_INPUT, OF_STATE, OF_CANDIDATE, STAGES };
+
+/* Goes on with one stage of a step. Gives how many stages that leads on: 0 if it is not done. */
+static size_t resume_stage(struct op_batch *batch, struct sequence_pass *passes, size_t stages_done,
+                           size_t first_piece)
+{
+    const struct sequence *sequence = passes->sequence;
+    size_t done = stages_done / STAGES, in_block = done % sequence->block_steps;
+    enum step_stage stage = (enum step_stage)(stages_done % STAGES);
+    struct step_block block = block_after(passes, done - in_block);
+    size_t row = block_row(block, in_block);
+    struct matrix_product products[MATRIX_MAX_BATCH];
+    for (size_t key = 0; key < batch->count; key++)
+        products[key] = stage == OF_INPUT   ? *input_product(&passes[key], block, 0)
+                        : stage == OF_STATE ? *state_product(&passes[key], row)
+                                            : passes[key].candidate;
+    if (!batch_multiply(batch, products, first_piece, sequence->threads))
+        return 0;
+    if (stage == OF_INPUT)
+        return 1;
+    bool resets = stage == OF_STATE && resets_state_first(sequence->attributes);
+    for (size_t key = 0; key < batch->count; key++) {
+        if (resets)
+            reset_state(&passes[key], row);
+        else
+            update_state(&passes[key], block, row);
+    }
+    return resets ? 1 : STAGES - stage + (in_block + 1 < block.steps);
+}
+
+/* A block's input product has rows enough of its own, so keys take turns with each piece of it. */
+bool sequence_resume_float32(struct op_batch *batch)
+{
+    const struct sequence *sequence = batch->call(batch, 0)->params;
+    size_t pieces = batch_pieces(sequence->width), stages = sequence->steps * STAGES;
+    size_t direction = batch->piece / pieces / stages, done = batch->piece / pieces % stages;
+    bool has_others = batch->count > 1;
+    if (done % STAGES == OF_INPUT)
+        batch->count = 1;
+    struct sequence_pass passes[MATRIX_MAX_BATCH];
+    for (size_t key = 0; key < batch->count; key++) {
+        open_pass(&passes[key], batch->call(batch, key), direction);
+        if (done == 0)
+            load_states(&passes[key]);
+    }
+    for (size_t start = direction * stages; done < stages;) {
+        bool is_input = done % STAGES == OF_INPUT;
+        size_t advance = resume_stage(batch, passes, done, (start + done) * pieces);
+        if (advance == 0)
+            return false;
+        done += advance;
+        batch->piece = (start + done) * pieces;
+        bool takes_turns = has_others && (is_input || done % STAGES == OF_INPUT);
+        if (done < stages && (takes_turns || batch->piece >= batch->limit))
+            return false;
+    }
+    for (size_t key = 0; key < batch->count; key++) {
+        batch->call(batch, key);
+        store_states(&passes[key]);
+    }
+    return direction + 1 == sequence->attributes->directions;
 }
