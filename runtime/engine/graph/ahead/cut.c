@@ -3,7 +3,9 @@
 
 #include "engine/graph/ahead/recurrent.h"
 #include "engine/graph/edit.h"
+#include "engine/ops/dense/einsum_equation.h"
 #include "engine/ops/movement/movement.h"
+#include "engine/ops/quantized/quantized.h"
 #include "engine/ops/spatial/sliding_window.h"
 
 #include <string.h>
@@ -84,6 +86,36 @@ bool node_is_elementwise(const struct node *node)
             if (op == node->op)
                 return !node_int(node, "block_size", 0);
     return false;
+}
+
+bool node_is_quantizer(const struct node *node)
+{
+    return node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear");
+}
+
+bool node_is_integer_product(const struct node *node)
+{
+    return node_is(node, "IntegerProduct") || node_is(node, "IntegerConv");
+}
+
+/* For scales and zero points, of which there can be one for all. */
+static bool follow_unless_single(struct node_cut *cut, size_t index, int axis)
+{
+    return value_elements(node_input(cut->node, index)) <= 1 || follow(cut, index, axis);
+}
+
+static bool cut_quantizer(struct node_cut *cut)
+{
+    const struct value *scale = cut->node->inputs[1], *zero = node_input(cut->node, 2);
+    bool has_blocks = node_int(cut->node, "block_size", 0) > 0;
+    bool is_own_axis = own_axis(cut->node, 1) == cut->axis;
+    follow(cut, 0, cut->axis);
+    if (value_elements(scale) == 1 || (!has_blocks && !is_own_axis))
+        return true;
+    int axis = has_blocks ? cut->axis : 0;
+    return !(has_blocks && is_own_axis) &&
+           (value_elements(zero) <= 1 || shape_equal(&zero->shape, &scale->shape)) &&
+           follow(cut, 1, axis) && follow_unless_single(cut, 2, axis);
 }
 
 static bool cut_reshape(struct node_cut *cut)
@@ -215,6 +247,44 @@ static bool cut_matmul(struct node_cut *cut)
     return left >= 2 && (back == 2 ? follow(cut, 0, left - 2) : follow_broadcast(cut, 0));
 }
 
+static bool has_plain_zero_points(const struct node *node)
+{
+    for (size_t i = PRODUCT_A_ZEROS; i <= PRODUCT_B_ZEROS; i++)
+        if (node_input(node, i) && node->inputs[i]->shape.rank > 1)
+            return false;
+    return true;
+}
+
+static bool cut_integer_product(struct node_cut *cut)
+{
+    int back = output_shape(cut)->rank - cut->axis;
+    if (input_shape(cut, PRODUCT_B)->rank != 2 || !has_plain_zero_points(cut->node))
+        return false;
+    if (back == 1)
+        return follow(cut, PRODUCT_B, 1) && follow_unless_single(cut, PRODUCT_B_ZEROS, 0);
+    return follow(cut, PRODUCT_A, cut->axis) &&
+           (back > 2 || follow_unless_single(cut, PRODUCT_A_ZEROS, 0));
+}
+
+static bool cut_einsum(struct node_cut *cut)
+{
+    struct einsum_equation equation;
+    if (!einsum_resolve_node(cut->node, &equation))
+        return false;
+    for (size_t i = 0; i < cut->node->input_count; i++) {
+        const struct einsum_term *term = &equation.operands[i];
+        for (int axis = 0; axis < term->rank; axis++) {
+            if (term->labels[axis] != equation.result.labels[cut->axis] ||
+                input_shape(cut, i)->dims[axis] == 1)
+                continue;
+            if (cut->inputs[i].axis != NO_AXIS)
+                return false; /* a diagonal */
+            follow(cut, i, axis);
+        }
+    }
+    return true;
+}
+
 static bool cut_gemm(struct node_cut *cut)
 {
     int rank = output_shape(cut)->rank;
@@ -262,6 +332,14 @@ static bool cut_conv(struct node_cut *cut)
            follow(cut, 0, 1) && follow(cut, 1, 0) && follow(cut, 2, 0);
 }
 
+static bool cut_integer_conv(struct node_cut *cut)
+{
+    if (cut->axis != 1)
+        return cut_conv(cut);
+    return node_int(cut->node, "group", 1) == 1 && has_plain_zero_points(cut->node) &&
+           follow(cut, PRODUCT_B, 0) && follow_unless_single(cut, PRODUCT_B_ZEROS, 0);
+}
+
 static bool cut_attention(struct node_cut *cut)
 {
     const struct node *node = cut->node;
@@ -304,14 +382,19 @@ static bool apply_rule(struct node_cut *cut)
         {"Concat", cut_concat},
         {"Conv", cut_conv},
         {"ConvTranspose", cut_conv},
+        {"DequantizeLinear", cut_quantizer},
+        {"Einsum", cut_einsum},
         {"Gather", cut_gather},
         {"Gemm", cut_gemm},
+        {"IntegerConv", cut_integer_conv},
+        {"IntegerProduct", cut_integer_product},
         {"LayerNormalization", cut_layer_norm},
         {"LogSoftmax", cut_softmax},
         {"LpPool", cut_pool},
         {"MatMul", cut_matmul},
         {"MaxPool", cut_pool},
         {"Pad", cut_pad},
+        {"QuantizeLinear", cut_quantizer},
         {"RMSNormalization", cut_layer_norm},
         {"Slice", cut_slice},
         {"Softmax", cut_softmax},

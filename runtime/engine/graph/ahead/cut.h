@@ -60,6 +60,10 @@ struct axis_span cut_reads(const struct node_cut *cut, size_t index, struct axis
 struct axis_span cut_readers(const struct node_cut *cut, size_t index, struct axis_span input);
 
 bool node_is_elementwise(const struct node *node);
+bool node_is_quantizer(const struct node *node); /* either way */
+
+/* IntegerProduct or IntegerConv. They have only their first five inputs at this stage. */
+bool node_is_integer_product(const struct node *node);
 
 /* The axis along which a static Concat joins `value`; else NO_AXIS. */
 int joined_axis(const struct value *value);
@@ -74,6 +78,9 @@ struct node *insert_copy_of(struct node *place, const struct node *node,
                             struct value *const *inputs, size_t input_count, size_t output_count);
 struct node *insert_clone(struct node *node, struct value *const *inputs, size_t input_count,
                           size_t output_count);
+
+/* The packed form that an integer product needs of some of its weights. */
+struct value *insert_repacked(struct node *product, struct value *weights);
 
 /* A part of a value, which is taken from the inputs of a Concat where it can be. */
 struct value *insert_span(struct node *place, struct value *value, int axis, struct axis_span span);

@@ -1,7 +1,9 @@
 /* The nodes that compute one part of a cut. */
 #include "engine/graph/ahead/cut.h"
 #include "engine/graph/ahead/recurrent.h"
+#include "engine/ops/dense/quantized_matrix.h"
 #include "engine/ops/movement/movement.h"
+#include "engine/ops/quantized/quantized.h"
 #include "engine/ops/spatial/sliding_window.h"
 
 #include <string.h>
@@ -28,11 +30,36 @@ struct node *insert_clone(struct node *node, struct value *const *inputs, size_t
     return insert_copy_of(node, node, inputs, input_count, output_count);
 }
 
+struct value *insert_repacked(struct node *product, struct value *weights)
+{
+    return node_is(product, "IntegerConv") ? insert_packed_filters(product, weights, 1)
+                                           : insert_packed_matrix(product, weights);
+}
+
+/* Quantized weights are cut as bytes, so that their product can still run on those. */
+static struct value *insert_dequantized_span(struct node *place, const struct node *node, int axis,
+                                             struct axis_span span)
+{
+    int rank = node->inputs[0]->shape.rank;
+    bool cuts_scales = (node_int(node, "axis", 1) + rank) % rank == axis;
+    struct value *inputs[3] = {insert_slice(place, node->inputs[0], axis, span.start, span.end)};
+    for (size_t i = 1; i < node->input_count; i++) {
+        inputs[i] = node->inputs[i];
+        if (cuts_scales && value_elements(inputs[i]) > 1) {
+            inputs[i] = insert_reshape(place, inputs[i], &(ringside_shape){1, {RINGSIDE_DYNAMIC}});
+            inputs[i] = insert_slice(place, inputs[i], 0, span.start, span.end);
+        }
+    }
+    return node_output(insert_copy_of(place, node, inputs, node->input_count, 1), 0);
+}
+
 static struct value *take_span(struct node *place, struct value *value, int axis,
                                struct axis_span span, int nesting)
 {
     if (span_length(span) == value->shape.dims[axis])
         return value;
+    if (value->is_constant && dequantizes_bytes(value->producer))
+        return insert_dequantized_span(place, value->producer, axis, span);
     if (joined_axis(value) != axis || nesting == MAX_NESTING || span_length(span) == 0)
         return insert_slice(place, value, axis, span.start, span.end);
     const struct node *concat = value->producer;
@@ -69,11 +96,13 @@ static struct value *insert_read(const struct node_cut *cut, size_t index, struc
 
 static struct node *insert_on_reads(const struct node_cut *cut, struct axis_span span)
 {
-    struct value *inputs[MAX_CUT_INPUTS];
+    struct value *inputs[MAX_CUT_INPUTS] = {0};
     for (size_t i = 0; i < cut->node->input_count; i++)
         inputs[i] = insert_read(cut, i, span);
     if (cut->kind == CUT_RECURRENT)
         inputs[RECURRENT_LENGTHS_INPUT] = NULL;
+    if (node_is_integer_product(cut->node) && cut->inputs[PRODUCT_B].axis != NO_AXIS)
+        inputs[PRODUCT_PACKED] = insert_repacked(cut->node, inputs[PRODUCT_B]);
     return insert_clone(cut->node, inputs, cut->node->input_count, 1);
 }
 
@@ -91,7 +120,7 @@ static void set_sliding_pads(const struct node_cut *cut, struct axis_span span, 
     const struct node *node = cut->node;
     struct sliding_window window;
     if (window_resolve(&window, node, &node->inputs[0]->shape,
-                       node_is(node, "Conv") ? &node->inputs[1]->shape : NULL, false, NULL) < 0)
+                       node_input(node, 1) ? &node->inputs[1]->shape : NULL, false, NULL) < 0)
         return;
     int64_t pads[2 * WINDOW_MAX_RANK];
     for (int i = 0; i < window.rank; i++) {

@@ -1,6 +1,7 @@
 #include "engine/graph/ahead/sums.h"
 
 #include "engine/graph/edit.h"
+#include "engine/ops/quantized/quantized.h"
 
 #include <math.h>
 
@@ -13,12 +14,14 @@ struct summed_axes {
 
 static bool find_summed_axes(const struct node *node, struct summed_axes *axes)
 {
-    bool is_conv = node_is(node, "Conv") && node_int(node, "group", 1) == 1;
+    bool is_conv =
+        (node_is(node, "Conv") || node_is(node, "IntegerConv")) && node_int(node, "group", 1) == 1;
     bool is_gemm = node_is(node, "Gemm") && !node_int(node, "transA", 0) &&
                    isfinite(node_float(node, "alpha", 1));
-    if (!(is_conv || is_gemm || node_is(node, "MatMul")) || node->graph->parent ||
-        !node->is_static || node_is_folded(node) || !node->inputs[1]->is_constant ||
-        node->outputs[0]->type != RINGSIDE_FLOAT32)
+    bool is_matmul = node_is(node, "MatMul") || node_is(node, "IntegerProduct");
+    if (!(is_conv || is_gemm || is_matmul) || node->graph->parent || !node->is_static ||
+        node_is_folded(node) || !node->inputs[1]->is_constant ||
+        (node->outputs[0]->type != RINGSIDE_FLOAT32 && !node_is_integer_product(node)))
         return false;
     *axes = (struct summed_axes){is_conv ? 1 : node->inputs[0]->shape.rank - 1,
                                  is_conv || (is_gemm && node_int(node, "transB", 0))};
@@ -45,13 +48,20 @@ static struct node *insert_partial_sum(struct node *node, struct summed_axes axe
         int64_t end = start + part->shape.dims[axes.input];
         if ((timing_of(timings, part) != AT_TICK) == known) {
             rows[count] = part;
-            weights[count++] = insert_slice(node, node->inputs[1], axes.weights, start, end);
+            weights[count++] =
+                insert_span(node, node->inputs[1], axes.weights, (struct axis_span){start, end});
         }
         start = end;
     }
-    struct value *inputs[] = {insert_concat(node, rows, count, axes.input),
-                              insert_concat(node, weights, count, axes.weights), addend};
-    return insert_clone(node, inputs, addend ? 3 : 2, 1);
+    struct value *inputs[PRODUCT_PACKED + 1] = {insert_concat(node, rows, count, axes.input),
+                                                insert_concat(node, weights, count, axes.weights),
+                                                addend};
+    if (!node_is_integer_product(node))
+        return insert_clone(node, inputs, addend ? 3 : 2, 1);
+    inputs[PRODUCT_A_ZEROS] = node->inputs[PRODUCT_A_ZEROS];
+    inputs[PRODUCT_B_ZEROS] = node->inputs[PRODUCT_B_ZEROS];
+    inputs[PRODUCT_PACKED] = insert_repacked(node, inputs[PRODUCT_B]);
+    return insert_clone(node, inputs, COUNT_OF(inputs), 1);
 }
 
 /* [x, h] W becomes h W' + x W''. */
@@ -66,10 +76,12 @@ static int split_concatenated(struct node *node, void *timings, struct error *er
     for (size_t i = 0; i < concat->input_count; i++)
         if (!concat->inputs[i]->is_constant && timing_of(timings, concat->inputs[i]) != AT_TICK)
             known_columns += concat->inputs[i]->shape.dims[axes.input];
-    struct value *bias = node_input(node, 2);
-    if (concat->input_count > MAX_CONCATENATED || known_columns < WORTHWHILE_COST ||
-        (bias && timing_of(timings, bias) == AT_TICK))
+    if (concat->input_count > MAX_CONCATENATED || known_columns < WORTHWHILE_COST)
         return 0;
+    for (size_t i = 2; i < node->input_count; i++)
+        if (node->inputs[i] && timing_of(timings, node->inputs[i]) == AT_TICK)
+            return 0;
+    struct value *bias = node_input(node, 2);
     bool is_gemm = node_is(node, "Gemm");
     struct value *known = node_output(insert_partial_sum(node, axes, timings, true, bias), 0);
     struct node *rest = insert_partial_sum(node, axes, timings, false, is_gemm ? known : NULL);

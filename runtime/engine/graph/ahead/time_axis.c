@@ -2,6 +2,7 @@
  * so the rules of cut.c do not apply yet. */
 #include "engine/graph/ahead/ahead.h"
 #include "engine/graph/ahead/recurrent.h"
+#include "engine/ops/dense/einsum_equation.h"
 #include "engine/ops/op.h"
 
 /* Bounds the search for a recurrent layer, and so its depth. */
@@ -37,15 +38,33 @@ static int axis_after_reshape(const struct node *node, int axis)
     return is_flattened ? to->rank - 1 : NO_TIME_AXIS;
 }
 
+static int axis_after_einsum(const struct node *node, size_t index, int axis)
+{
+    struct einsum_equation equation;
+    if (!einsum_resolve_node(node, &equation))
+        return NO_TIME_AXIS;
+    for (int i = 0; i < equation.result.rank; i++)
+        if (equation.result.labels[i] == equation.operands[index].labels[axis])
+            return i;
+    return NO_TIME_AXIS;
+}
+
+static bool is_convolution(const struct node *node)
+{
+    return node_is(node, "Conv") || node_is(node, "IntegerConv");
+}
+
 static bool keeps_rows_of_first_input(const struct node *node, int axis)
 {
-    if (node_is(node, "MatMul"))
+    if (node_is_quantizer(node))
+        return true;
+    if (node_is(node, "MatMul") || node_is(node, "IntegerProduct"))
         return node->inputs[1]->shape.rank == 2 && axis < node->inputs[0]->shape.rank - 1;
     if (node_is(node, "Gemm"))
         return axis < node->inputs[0]->shape.rank - 1 && !node_int(node, "transA", 0);
     if (node_is(node, "LayerNormalization") || node_is(node, "RMSNormalization"))
         return axis < own_axis(node, -1);
-    if (node_is(node, "Conv"))
+    if (is_convolution(node))
         return axis == 2 && node->inputs[0]->shape.rank == 3;
     if (node_is(node, "Gather"))
         return axis < own_axis(node, 0);
@@ -64,6 +83,8 @@ static int row_axis_after(const struct node *node, size_t index, int axis)
         return own_axis(node, 0) != axis ? axis : NO_TIME_AXIS;
     if (node_is(node, "Gather") && index == 1)
         return node_int(node, "axis", 0) == 0 ? axis : NO_TIME_AXIS;
+    if (node_is(node, "Einsum"))
+        return axis_after_einsum(node, index, axis);
     if (index != 0)
         return NO_TIME_AXIS;
     if (node_is(node, "Transpose"))
@@ -76,7 +97,7 @@ static int row_axis_after(const struct node *node, size_t index, int axis)
 /* Over one axis, padded in front by all that its filters reach back. */
 static bool is_causal_convolution(const struct node *node)
 {
-    if (!node_is(node, "Conv") || node->inputs[1]->shape.rank != 3)
+    if (!is_convolution(node) || node->inputs[1]->shape.rank != 3)
         return false;
     size_t count;
     const int64_t *pads = node_ints(node, "pads", &count);
