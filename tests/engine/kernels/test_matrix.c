@@ -212,6 +212,11 @@ TEST_EACH_ISA(test_products)
                 test_size(rows[r], depths[d], columns[c]);
     for (size_t many = 95; many <= 99; many++)
         test_size(many, 9, 21);
+    for (size_t height = 2; height <= 33; height++) /* each way to cut the rows into tiles */
+        test_size(height, 3, 24);
+    for (size_t c = 5; c < COUNT_OF(columns); c++) /* in blocks along the depth */
+        test_size(2 + c % 7, 256 + c * c * 2, columns[c]);
+    test_size(98, 513, 130); /* and prefetched */
 
     for (size_t c = 0; c < COUNT_OF(columns); c++)
         test_transpose(columns[c], columns[COUNT_OF(columns) - 1 - c]);

@@ -2,33 +2,50 @@
 #include "engine/kernels/matrix/tile.h"
 
 #define MAX_VECTORS (VEC_REGISTERS / 8)
-#define MAX_SUMS (VEC_REGISTERS * 3 / 4)
+#define WIDEST_TILE_ROWS 6
+#define MAX_SUMS (WIDEST_TILE_ROWS * MAX_VECTORS)
+
+/* So much of a panel, and as much again that is being prefetched, stay in L2 beside A's rows. */
+#define BLOCK_DEPTH 256
 
 /* A packed B of this many floats is taken to lie beyond L2, with the rest of its model's. */
 #define FAR_FLOATS ((size_t)64 << 10)
 
-/* While a strip is used, its tiles share out the prefetching of as much of the next panel. `step`
- * is in bytes for each row of the strip. */
-struct lookahead {
-    uintptr_t address;
-    size_t step;
+/* Some rows of one panel, and some of their depth. Sums pass from one block to the next through
+ * memory, so they are added in the order of a single pass. */
+struct block {
+    size_t first_row, end_row;
+    size_t first_k, depth;
+    const float *carried_in; /* [rows, PANEL_COLUMNS], or NULL for the first block */
+    float *carried_out;      /* NULL for the last */
+    size_t prefetch_step;
 };
 
-/* A `ragged` tile is one vector wide, at the edge of a B that has no padding. */
-VEC_INLINE void multiply_tile(const struct matrix_product *product, struct column_strip strip,
-                              struct tile tile, bool ragged, struct lookahead *ahead)
-{
-    vec sums[MAX_SUMS];
-    tile_start(product, tile, sums);
+/* A block's part of a strip. Its tiles share out the prefetching of as much of the next block. */
+struct pass {
+    struct column_strip strip;
+    size_t row, column;
+    uintptr_t upcoming;
+};
 
-    size_t a_stride = product->a_stride;
-    const float *a = product->a + tile.row * a_stride;
-    for (size_t k = 0; k < product->depth; k++) {
-        const float *b = strip.b + k * strip.stride;
-        if (ahead) {
-            __builtin_prefetch((const void *)ahead->address, 0, 2); /* NOLINT: it can lie past B */
-            ahead->address += ahead->step;
-        }
+VEC_INLINE size_t carried_at(const struct block *block, struct tile tile, int sum)
+{
+    return (tile.row - block->first_row + sum / tile.vectors) * PANEL_COLUMNS +
+           tile.column % PANEL_COLUMNS + sum % tile.vectors * VEC_WIDTH;
+}
+
+/* A `ragged` tile is one vector wide, at the edge of a B that has no padding. */
+VEC_INLINE void accumulate(const struct matrix_product *product, const struct block *block,
+                           struct pass *pass, struct tile tile, vec *sums, bool ragged,
+                           bool prefetches)
+{
+    size_t a_stride = product->a_stride, step = block->prefetch_step;
+    const float *a = product->a + tile.row * a_stride + block->first_k;
+    uintptr_t upcoming = pass->upcoming;
+    for (size_t k = 0; k < block->depth; k++, upcoming += step) {
+        const float *b = pass->strip.b + k * pass->strip.stride;
+        if (prefetches)
+            __builtin_prefetch((const void *)upcoming, 0, 2); /* NOLINT: it can lie past B */
         vec weights[MAX_VECTORS];
         UNROLLED
         for (int v = 0; v < tile.vectors; v++)
@@ -41,72 +58,111 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, struct colum
                 sums[r * tile.vectors + v] = vec_fma(x, weights[v], sums[r * tile.vectors + v]);
         }
     }
-    tile_finish(product, tile, sums);
+    if (prefetches)
+        pass->upcoming += block->depth * step;
 }
 
-/* Does the rows from `row` on but for the last few, and gives the first of those. */
-static size_t multiply_prefetching(const struct matrix_product *product, size_t row, size_t end,
-                                   size_t column)
+VEC_INLINE void multiply_tile(const struct matrix_product *product, const struct block *block,
+                              struct pass *pass, int rows, int vectors, bool ragged)
 {
-    const size_t height = MAX_SUMS / MAX_VECTORS, width = (size_t)MAX_VECTORS * VEC_WIDTH;
-    size_t rest = (end - row) % height, tiles = (end - row) / height - (rest == 1 || rest == 2);
-    struct column_strip strip = strip_at(product, column);
-    struct lookahead ahead = {(uintptr_t)product->b +
-                                  (column + PANEL_COLUMNS) * product->depth * sizeof(float),
-                              (width * sizeof(float) + tiles - 1) / tiles};
-    for (size_t i = 0; i < tiles; i++, row += height)
-        multiply_tile(product, strip, tile_at(product, (int)height, MAX_VECTORS, row, column),
-                      false, &ahead);
-    return row;
-}
+    struct tile tile = tile_at(product, rows, vectors, pass->row, pass->column);
+    vec sums[MAX_SUMS];
+    if (block->carried_in) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = vec_load(block->carried_in + carried_at(block, tile, i));
+    } else {
+        tile_start(product, tile, sums);
+    }
 
-static bool is_worth_prefetching(const struct matrix_product *product, size_t rows)
-{
-    return product->b_layout == MATRIX_PACKED && rows >= 2 * MAX_SUMS / MAX_VECTORS &&
-           product->depth * product->columns >= FAR_FLOATS;
+    if (vectors == MAX_VECTORS && block->prefetch_step)
+        accumulate(product, block, pass, tile, sums, ragged, true);
+    else
+        accumulate(product, block, pass, tile, sums, ragged, false);
+    pass->row += rows;
+
+    if (block->carried_out) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            vec_store(block->carried_out + carried_at(block, tile, i), sums[i]);
+    } else {
+        tile_finish(product, tile, sums);
+    }
 }
 
 /* Goes down the rows while the strip of B stays in the cache. */
-VEC_INLINE size_t multiply_strip(const struct matrix_product *product, size_t row, size_t end,
+VEC_INLINE size_t multiply_strip(const struct matrix_product *product, const struct block *block,
                                  size_t column, int vectors, bool ragged)
 {
-    const int tallest = vectors == MAX_VECTORS ? 6 : 8;
-    struct column_strip strip = strip_at(product, column);
-    if (vectors == MAX_VECTORS && is_worth_prefetching(product, end - row))
-        row = multiply_prefetching(product, row, end, column);
-    /* One or two rows have too few sums to hide an addition's latency: 4 + 3 beats 6 + 1. */
-    for (; end - row == (size_t)tallest || end - row > (size_t)tallest + 2; row += tallest)
-        multiply_tile(product, strip, tile_at(product, tallest, vectors, row, column), ragged,
-                      NULL);
-    /* Each tile reads the whole strip, so the rest is as few as can be. */
-    for (; end - row >= 4 && end - row != 5; row += 4)
-        multiply_tile(product, strip, tile_at(product, 4, vectors, row, column), ragged, NULL);
-    if (end - row == 5)
-        multiply_tile(product, strip, tile_at(product, 5, vectors, row, column), ragged, NULL);
-    else if (end - row == 3)
-        multiply_tile(product, strip, tile_at(product, 3, vectors, row, column), ragged, NULL);
-    else if (end - row == 2)
-        multiply_tile(product, strip, tile_at(product, 2, vectors, row, column), ragged, NULL);
-    else if (end - row == 1)
-        multiply_tile(product, strip, tile_at(product, 1, vectors, row, column), ragged, NULL);
+    const size_t tallest = vectors == MAX_VECTORS ? WIDEST_TILE_ROWS : 8, end = block->end_row;
+    struct pass pass = {strip_at(product, column), block->first_row, column, 0};
+    pass.strip.b += block->first_k * pass.strip.stride;
+    size_t within = column % PANEL_COLUMNS;
+    pass.upcoming = (uintptr_t)pass.strip.b +
+                    (block->depth * (PANEL_COLUMNS + within) - within) * sizeof(float);
+    /* Short tiles have too few sums to hide an addition's latency: 5 + 5 beats 6 + 4. */
+    size_t tiles = (end - pass.row + tallest - 1) / tallest;
+    for (; end - pass.row >= tallest && end - pass.row > 5 * tiles; tiles--)
+        multiply_tile(product, block, &pass, (int)tallest, vectors, ragged);
+    for (; end - pass.row >= 5 && end - pass.row > 4 * tiles; tiles--)
+        multiply_tile(product, block, &pass, 5, vectors, ragged);
+    while (end - pass.row >= 4)
+        multiply_tile(product, block, &pass, 4, vectors, ragged);
+    if (end - pass.row == 3)
+        multiply_tile(product, block, &pass, 3, vectors, ragged);
+    else if (end - pass.row == 2)
+        multiply_tile(product, block, &pass, 2, vectors, ragged);
+    else if (end - pass.row == 1)
+        multiply_tile(product, block, &pass, 1, vectors, ragged);
     return (size_t)vectors * VEC_WIDTH;
+}
+
+VEC_INLINE void multiply_block(const struct matrix_product *product, const struct block *block,
+                               size_t panel)
+{
+    for (size_t column = panel; column < panel + PANEL_COLUMNS && column < product->columns;) {
+        size_t vectors = loadable_vectors(product, product->columns - column);
+        if (vectors >= MAX_VECTORS)
+            column += multiply_strip(product, block, column, MAX_VECTORS, false);
+#if MAX_VECTORS > 2
+        else if (vectors == 3)
+            column += multiply_strip(product, block, column, 3, false);
+        else if (vectors == 2)
+            column += multiply_strip(product, block, column, 2, false);
+#endif
+        else if (vectors == 1)
+            column += multiply_strip(product, block, column, 1, false);
+        else if (VEC_WIDTH > 1)
+            column += multiply_strip(product, block, column, 1, true);
+    }
+}
+
+/* In bytes for each step along the depth; 0 if B is near. */
+static size_t prefetch_step(const struct matrix_product *product, size_t rows)
+{
+    if (product->b_layout != MATRIX_PACKED || product->depth * product->columns < FAR_FLOATS)
+        return 0;
+    size_t tiles = (rows + WIDEST_TILE_ROWS - 1) / WIDEST_TILE_ROWS;
+    return (MAX_VECTORS * sizeof(vec) + tiles - 1) / tiles;
 }
 
 void ISA_NAME(multiply_rows)(const struct matrix_product *product, size_t first, size_t end)
 {
-    for (size_t column = product->first_column; column < columns_end(product);) {
-        size_t vectors = loadable_vectors(product, product->columns - column);
-        if (vectors >= MAX_VECTORS)
-            column += multiply_strip(product, first, end, column, MAX_VECTORS, false);
-#if MAX_VECTORS > 2
-        else if (vectors == 3)
-            column += multiply_strip(product, first, end, column, 3, false);
-        else if (vectors == 2)
-            column += multiply_strip(product, first, end, column, 2, false);
-#endif
-        else if (vectors == 1)
-            column += multiply_strip(product, first, end, column, 1, false);
-        else if (VEC_WIDTH > 1)
-            column += multiply_strip(product, first, end, column, 1, true);
+    _Alignas(64) float carried[BLOCK_ROWS * PANEL_COLUMNS];
+    size_t depth = product->depth, step = depth;
+    if (depth > BLOCK_DEPTH)
+        step = (depth - 1) / ((depth - 1) / BLOCK_DEPTH + 1) + 1;
+    struct block block = {first, end, .prefetch_step = prefetch_step(product, end - first)};
+    for (size_t panel = product->first_column; panel < columns_end(product);
+         panel += PANEL_COLUMNS) {
+        block.first_k = 0;
+        do {
+            bool is_last = depth - block.first_k <= step;
+            block.depth = is_last ? depth - block.first_k : step;
+            block.carried_in = block.first_k ? carried : NULL;
+            block.carried_out = is_last ? NULL : carried;
+            multiply_block(product, &block, panel);
+            block.first_k += step;
+        } while (block.carried_out);
     }
 }

@@ -1,9 +1,6 @@
 /* Chooses the kernel for a product, and transposes operands that suit none. */
 #include "engine/kernels/matrix/tile.h"
 
-/* Few enough that their part of A stays in the cache, and a multiple of every tile's height. */
-#define BLOCK_ROWS 96
-
 static void activate_rows(const struct matrix_product *product, size_t first, size_t end)
 {
     size_t columns = columns_end(product) - product->first_column;

@@ -7,6 +7,9 @@
 /* The list of a row's elements that are not zero lies on the stack. */
 #define MAX_SPARSE_DEPTH 4096
 
+/* Few enough that their part of A stays in the cache, and a multiple of every tile's height. */
+#define BLOCK_ROWS 96
+
 /* Each leaves out an activation that is not cheap. */
 void ISA_NAME(multiply_vector)(const struct matrix_product *product);
 void ISA_NAME(multiply_vectors)(const struct matrix_product *products, size_t count);
