@@ -130,6 +130,8 @@ static struct convolution some_convolution(unsigned index)
         {
             {between(8, 12), between(12, 18), 1, 16, between(128, 330)},
             {between(40, 90), 30, 1, 16, between(16, 40)},
+            {between(14, 16), 14, 1, 32, between(128, 200)},
+            {between(30, 50), 24, 1, 32, 32},
             {1, between(1500, 4000), 1, 16, 20},
             {between(20, 30), 25, between(2, 9), 3, between(5, 20)},
             {between(20, 40), 35, between(10, 40), 1, 1},
@@ -146,15 +148,15 @@ static struct convolution some_convolution(unsigned index)
         .filter_taps = 9,
         .layout = (enum convolution_layout)(index / COUNT(kinds) % (last + 1)),
         .activation = some_activation(),
-        .winograd = between(0, 3),
     };
+    convolution.winograd = between(0, 3) ? winograd_choice(&convolution) : WINOGRAD_NONE;
     CHECK(convolution_plan(&convolution));
     return convolution;
 }
 
 TEST(a_shared_convolution_has_the_bits_of_a_whole_one)
 {
-    const unsigned cases = 45;
+    const unsigned cases = 63;
     pool[100] = 1e6f; /* too much for Winograd's method in the first band */
     for (unsigned i = 0; i < cases; i++) {
         struct convolution convolution = some_convolution(i);

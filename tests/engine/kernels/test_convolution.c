@@ -8,6 +8,7 @@
 
 #define RANDOM_CASES 480
 #define WINOGRAD_ROUNDS 42
+#define PAIRED_ROUNDS 14
 
 static uint32_t seed;
 
@@ -109,18 +110,16 @@ static float *random_filters(const struct convolution *shape, size_t taps)
 
 static float *transformed_filters(const struct convolution *shape, const float *filters)
 {
-    size_t width = winograd_width(shape), rows = shape->filter_taps / width;
-    float *transformed = random_filters(shape, rows * WINOGRAD_POINTS);
-    for (size_t i = 0; i < shape->outputs * shape->inputs * rows; i++) {
-        size_t row = i % rows, input = i / rows % shape->inputs, output = i / rows / shape->inputs;
-        float taps[WINOGRAD_POINTS], points[WINOGRAD_POINTS];
-        for (size_t tap = 0; tap < width; tap++)
-            taps[tap] =
-                filters[filter_index(shape, shape->filter_taps, output, row * width + tap, input)];
-        winograd_transform_filter(points, taps, width);
-        for (size_t point = 0; point < WINOGRAD_POINTS; point++)
-            transformed[filter_index(shape, rows * WINOGRAD_POINTS, output,
-                                     row * WINOGRAD_POINTS + point, input)] = points[point];
+    size_t count = shape->filter_taps;
+    struct winograd_filters layout = {shape->winograd, shape->inputs, shape->outputs, count,
+                                      winograd_width(shape)};
+    float *transformed = random_filters(shape, winograd_taps(&layout));
+    for (size_t i = 0; i < shape->outputs * shape->inputs; i++) {
+        size_t input = i % shape->inputs, output = i / shape->inputs;
+        float taps[3 * 7];
+        for (size_t tap = 0; tap < count; tap++)
+            taps[tap] = filters[filter_index(shape, count, output, tap, input)];
+        winograd_pack_filter(&layout, transformed, output, input, taps);
     }
     return transformed;
 }
@@ -184,11 +183,17 @@ static void check_any_convolution(int round)
     check_convolution(round, shape, 0);
 }
 
-/* No outlier may reach an output whose window it is not in. */
-static bool check_winograd(int round)
+/* None may reach an output whose window it is not in. */
+static float outlier_of(int round)
 {
     static const float outliers[] = {0, 0, 0, NAN, INFINITY, 1e9f, 3e38f};
-    struct convolution shape = {.groups = 1, .layout = LAYOUT_CHANNELS_LAST, .winograd = true};
+    return outliers[round % (sizeof outliers / sizeof *outliers)];
+}
+
+static bool check_winograd(int round)
+{
+    struct convolution shape = {
+        .groups = 1, .layout = LAYOUT_CHANNELS_LAST, .winograd = WINOGRAD_ROWS};
     shape.inputs = pick(16, 18);
     shape.outputs = round % 8 ? pick(16, 18) : pick(63, 66);
     bool one_row = pick(0, 1);
@@ -197,7 +202,19 @@ static bool check_winograd(int round)
     shape.columns =
         one_row ? random_axis(130, 160, pick(3, 6), 1) : random_axis(40, 54, pick(3, 6), 1);
     shape.rows.weight_step = shape.columns.taps;
-    return check_convolution(round, shape, outliers[round % (sizeof outliers / sizeof *outliers)]);
+    return check_convolution(round, shape, outlier_of(round));
+}
+
+static bool check_winograd_pairs(int round)
+{
+    struct convolution shape = {
+        .groups = 1, .layout = LAYOUT_CHANNELS_LAST, .winograd = WINOGRAD_PAIRS};
+    shape.inputs = pick(32, 33);
+    shape.outputs = round % 5 ? pick(32, 34) : pick(63, 66);
+    shape.rows = round % 6 ? random_axis(8, 11, 3, 1) : random_axis(26, 29, 3, 1);
+    shape.columns = random_axis(28, 34, round % 4 ? 3 : pick(4, 5), 1);
+    shape.rows.weight_step = shape.columns.taps;
+    return check_convolution(round, shape, outlier_of(round));
 }
 
 static double pooled(const struct pooling *pooling, const float *plane, size_t pitch,
@@ -266,4 +283,10 @@ TEST_EACH_ISA(test_convolution)
         release_floats();
     }
     expect(taken > WINOGRAD_ROUNDS / 2, "only %d rounds took Winograd's method", taken);
+    taken = 0;
+    for (int round = 0; round < PAIRED_ROUNDS; round++) {
+        taken += check_winograd_pairs(round);
+        release_floats();
+    }
+    expect(taken > PAIRED_ROUNDS / 2, "only %d rounds took pairs of rows", taken);
 }

@@ -8,6 +8,7 @@
 /* What a band reads and writes. It also has enough pixels to be worth fetching the filters. */
 #define BAND_FLOATS (48 * 1024)
 #define BAND_PIXELS 192
+#define BAND_TILES 32 /* of two rows */
 
 /* A band of one row holds whole register tiles. */
 #define BAND_COLUMNS 24
@@ -23,8 +24,18 @@ static bool is_padded(const struct convolution *band)
            (reads_padding(&band->rows) || reads_padding(&band->columns));
 }
 
+/* Two cores can share an even number of bands. */
+static ptrdiff_t choose_paired_band(const struct convolution *convolution)
+{
+    ptrdiff_t pairs = winograd_result_rows(convolution);
+    ptrdiff_t bands = pairs / pieces(BAND_TILES, winograd_tiles(&convolution->columns));
+    return 2 * pieces(pairs, larger(bands / 2 * 2, 1));
+}
+
 static ptrdiff_t choose_band(const struct convolution *convolution, const struct window_axis *axis)
 {
+    if (convolution->winograd == WINOGRAD_PAIRS)
+        return choose_paired_band(convolution);
     const struct window_axis *columns = &convolution->columns;
     ptrdiff_t channels = convolution->groups * (convolution->inputs + convolution->outputs);
     ptrdiff_t pixels = larger(BAND_FLOATS / channels, BAND_PIXELS);

@@ -45,6 +45,10 @@ enum convolution_layout {
     LAYOUT_FROM_PLANAR, /* only the output has its channels last; not for a depthwise one */
 };
 
+/* Winograd's method. Along a row, 9 - taps neighbouring outputs take 8 products in all. In pairs,
+ * two rows of outputs moreover take 4 such products for their 3 rows of taps. */
+enum winograd { WINOGRAD_NONE, WINOGRAD_ROWS, WINOGRAD_PAIRS };
+
 struct convolution {
     struct window_axis rows, columns;
     size_t groups;
@@ -52,7 +56,7 @@ struct convolution {
     size_t filter_taps;     /* before any trimming */
     enum convolution_layout layout;
     struct activation activation;
-    bool winograd; /* whether there are filters for it; the plan clears it unless they pay */
+    enum winograd winograd; /* what there are filters for; the plan clears it unless they pay */
 
     /* From convolution_plan(). */
     float low, high; /* results are clipped to these, which can be all that the activation does */
@@ -119,19 +123,27 @@ struct convolution_part {
 bool convolve_part(const struct convolution *convolution, const struct convolution_data *data,
                    const struct convolution_part *part);
 
-/* Winograd's method, along the columns: 9 - taps neighbouring outputs take 8 products in all. Its
- * filters are packed like the others, with the 8 points in place of each row of taps. */
-#define WINOGRAD_POINTS 8
-
-/* The taps in such a row: those of a filter's column, if it has no other. */
+/* The taps in a row of the method: those of a filter's column, if it has no other. */
 static inline ptrdiff_t winograd_width(const struct convolution *unplanned)
 {
     return unplanned->columns.taps > 1 ? unplanned->columns.taps : unplanned->rows.taps;
 }
 
-/* Whether it is possible and pays, for a convolution that is not yet planned. */
-bool winograd_suits(const struct convolution *convolution);
-void winograd_transform_filter(float points[WINOGRAD_POINTS], const float *taps, size_t count);
+/* The form that is possible and pays most, for a convolution that is not yet planned. */
+enum winograd winograd_choice(const struct convolution *convolution);
+
+/* Filters of one group, whose `taps` are rows of `width`. */
+struct winograd_filters {
+    enum winograd form;
+    size_t inputs, outputs, taps, width;
+};
+
+/* How many values stand for the taps of one filter. Outputs are padded to whole blocks. */
+size_t winograd_taps(const struct winograd_filters *filters);
+
+/* Writes those of the filter from one input to one output. */
+void winograd_pack_filter(const struct winograd_filters *filters, float *packed, size_t output,
+                          size_t input, const float *taps);
 
 struct pooling {
     struct window_axis rows, columns;

@@ -67,13 +67,14 @@ double convolution_cost(const struct convolution *convolution)
     double depth = taps * (double)simple.inputs;
     if (simple.layout == LAYOUT_PLANAR)
         return (double)simple.groups * planar_cost(&simple, depth);
-    if (!convolution->winograd || !winograd_suits(convolution))
+    if (!winograd_suits(convolution))
         return (double)simple.groups * pixel_cost(&simple, depth);
-    double points = (double)(winograd_tiles(&simple.columns) * WINOGRAD_POINTS);
+    double points = (double)winograd_result_rows(&simple) *
+                    (double)winograd_tiles(&simple.columns) *
+                    (double)winograd_products(simple.winograd);
     double transforms = 2 * COPY * vectors((double)(simple.inputs + simple.outputs));
-    return points * (double)simple.rows.output * transforms +
-           pixel_cost(&simple,
-                      depth * points / (double)(simple.columns.output * simple.columns.taps));
+    depth /= simple.winograd == WINOGRAD_PAIRS ? taps : (double)simple.columns.taps;
+    return points * transforms + pixel_cost(&simple, depth * points / pixels_of(&simple));
 }
 
 double channelwise_gain(double pixels, double channels, double taps)

@@ -131,6 +131,36 @@ struct channelwise_kernels {
 
 ISA_DECLARE(struct channelwise_kernels, channelwise_kernels);
 
+#define WINOGRAD_POINTS 8
+#define PAIR_PLANES 4
+
+/* Output channels whose points are in the scratch at once. */
+#define WINOGRAD_OUTPUTS 64
+
+/* A band takes one product for each point of each plane. */
+static inline size_t winograd_products(enum winograd form)
+{
+    return (size_t)(form == WINOGRAD_PAIRS ? PAIR_PLANES : 1) * WINOGRAD_POINTS;
+}
+
+/* Each product has this many rows of inputs, and of results. */
+static inline ptrdiff_t winograd_input_rows(const struct convolution *band)
+{
+    return band->winograd == WINOGRAD_PAIRS ? pieces(band->rows.output, 2)
+                                            : axis_extent(&band->rows);
+}
+
+static inline ptrdiff_t winograd_result_rows(const struct convolution *band)
+{
+    return pieces(band->rows.output, band->winograd == WINOGRAD_PAIRS ? 2 : 1);
+}
+
+/* The floats from one tile's results to the next one's. */
+static inline size_t winograd_result_pitch(enum winograd form)
+{
+    return odd_lines(winograd_products(form) * WINOGRAD_OUTPUTS);
+}
+
 /* A tile is a run of outputs that lie one dilation apart, and so share their inputs. */
 static inline ptrdiff_t winograd_tile_outputs(const struct window_axis *columns)
 {
@@ -144,6 +174,9 @@ static inline ptrdiff_t winograd_tiles(const struct window_axis *columns)
            smaller(columns->output % period, columns->dilation);
 }
 
+/* Whether the form that there are filters for is possible and pays. */
+bool winograd_suits(const struct convolution *convolution);
+
 bool winograd_scratch(const struct convolution *band, size_t *floats);
 
 struct winograd_kernels {
@@ -153,6 +186,3 @@ struct winograd_kernels {
 };
 
 ISA_DECLARE(struct winograd_kernels, winograd_kernels);
-
-/* Output channels whose points are in the scratch at once. */
-#define WINOGRAD_OUTPUTS 64

@@ -122,7 +122,8 @@ static void plan_clipping(struct convolution *convolution)
 
 bool convolution_plan(struct convolution *convolution)
 {
-    convolution->winograd = convolution->winograd && winograd_suits(convolution);
+    if (!winograd_suits(convolution))
+        convolution->winograd = WINOGRAD_NONE;
     *convolution = convolution_simplified(convolution);
     plan_clipping(convolution);
     convolution->scratch_bytes = 0;

@@ -268,7 +268,8 @@ static int direct_prepare(struct op_prepare *prepare)
         .activation = *(const struct activation *)node_bytes(prepare->node, "activation", NULL),
     };
     params->convolution.activation = params->activation;
-    params->convolution.winograd = prepare->inputs[CONV_WINOGRAD];
+    params->convolution.winograd =
+        (enum winograd)node_int(prepare->node, "winograd", WINOGRAD_NONE);
     status = plan(prepare, layout->transposed);
     return status < 0 ? status : plan_sharing(prepare);
 }

@@ -56,9 +56,8 @@ static bool describe_typical(const struct node *conv, enum convolution_layout la
         *repeats *= (double)(convolution->rows.stride * convolution->columns.stride);
         convolution->rows = axis_phase(&convolution->rows, 0);
         convolution->columns = axis_phase(&convolution->columns, 0);
-    } else {
-        convolution->winograd = conv->inputs[1]->is_constant && !node_int(conv, CONV_EXACT, 0) &&
-                                winograd_suits(convolution);
+    } else if (conv->inputs[1]->is_constant && !node_int(conv, CONV_EXACT, 0)) {
+        convolution->winograd = winograd_choice(convolution);
     }
     return true;
 }
@@ -109,7 +108,8 @@ static struct value *insert_winograd_filters(struct node *conv, const struct fil
     if (!describe_typical(conv, layout, &typical, &repeats) || !typical.winograd)
         return NULL;
     struct value *packed = insert_packed(conv, filters);
-    node_set_int(value_producer(packed), "winograd", winograd_width(&typical));
+    node_set_int(value_producer(packed), "winograd", typical.winograd);
+    node_set_int(value_producer(packed), "width", winograd_width(&typical));
     return packed;
 }
 
@@ -145,6 +145,8 @@ void conv_lower(struct node *conv, enum convolution_layout layout)
     node_copy_attributes(lowered, conv);
     node_set_ints(lowered, "filters", weights->dims, weights->rank);
     node_set_int(lowered, "layout", layout);
+    if (inputs[CONV_WINOGRAD])
+        node_set_int(lowered, "winograd", node_int(inputs[CONV_WINOGRAD]->producer, "winograd", 0));
     node_set_bytes(lowered, "activation", &(struct activation){0}, sizeof(struct activation));
     if (layout == LAYOUT_PLANAR)
         value_replace(conv->outputs[0], node_output(lowered, 0));

@@ -1,5 +1,5 @@
-/* PackFilters, which is folded. With the attribute `winograd`, the number of taps in a row, it
- * packs the points that stand for each row. */
+/* PackFilters, which is folded. With the attributes `winograd` and `width`, it packs the filters of
+ * that form of the method. */
 #include "engine/ops/spatial/conv.h"
 #include "engine/ops/spatial/spatial.h"
 
@@ -7,21 +7,19 @@
 
 struct packing {
     struct filter_layout layout;
-    size_t winograd_taps;
+    struct winograd_filters winograd;
     size_t packed_taps;
 };
 
-static void pack_filter(const struct packing *packing, float *to, const float *filter)
+static void pack_filter(const struct packing *packing, float *group, size_t output, size_t input,
+                        const float *filter)
 {
-    size_t pitch = packing->layout.inputs * FILTER_BLOCK, width = packing->winograd_taps;
-    for (size_t tap = 0; !width && tap < packing->layout.taps; tap++)
-        to[tap * pitch] = filter[tap];
-    for (size_t tap = 0; width && tap < packing->layout.taps; tap += width) {
-        float points[WINOGRAD_POINTS];
-        winograd_transform_filter(points, filter + tap, width);
-        for (size_t i = 0; i < WINOGRAD_POINTS; i++, to += pitch)
-            *to = points[i];
-    }
+    if (packing->winograd.form != WINOGRAD_NONE)
+        return winograd_pack_filter(&packing->winograd, group, output, input, filter);
+    size_t taps = packing->layout.taps, pitch = packing->layout.inputs * FILTER_BLOCK;
+    group += output / FILTER_BLOCK * taps * pitch + input * FILTER_BLOCK + output % FILTER_BLOCK;
+    for (size_t tap = 0; tap < taps; tap++)
+        group[tap * pitch] = filter[tap];
 }
 
 static int pack_run(const struct op_call *call)
@@ -33,12 +31,10 @@ static int pack_run(const struct op_call *call)
     size_t block_size = packing->packed_taps * layout->inputs * FILTER_BLOCK;
     memset(packed, 0, tensor_bytes(call->outputs[0]));
     for (size_t group = 0; group < layout->groups; group++) {
-        for (size_t output = 0; output < layout->outputs; output++) {
-            float *lane = packed + output / FILTER_BLOCK * block_size + output % FILTER_BLOCK;
+        for (size_t output = 0; output < layout->outputs; output++)
             for (size_t input = 0; input < layout->inputs; input++)
-                pack_filter(packing, lane + input * FILTER_BLOCK,
+                pack_filter(packing, packed, output, input,
                             weights + filter_offset(layout, group, output, input));
-        }
         packed += filter_blocks(layout->outputs) * block_size;
     }
     return 0;
@@ -52,8 +48,15 @@ static int pack_prepare(struct op_prepare *prepare)
                                   node_int(prepare->node, "transposed", 0), prepare->error);
     if (status < 0)
         return status;
-    size_t width = packing->winograd_taps = node_int(prepare->node, "winograd", 0);
-    packing->packed_taps = width ? layout->taps / width * WINOGRAD_POINTS : layout->taps;
+    packing->winograd = (struct winograd_filters){
+        .form = (enum winograd)node_int(prepare->node, "winograd", WINOGRAD_NONE),
+        .inputs = layout->inputs,
+        .outputs = layout->outputs,
+        .taps = layout->taps,
+        .width = node_int(prepare->node, "width", 0),
+    };
+    packing->packed_taps =
+        packing->winograd.form != WINOGRAD_NONE ? winograd_taps(&packing->winograd) : layout->taps;
     prepare->run = pack_run;
     return op_output(prepare, 0,
                      &(ringside_shape){5,

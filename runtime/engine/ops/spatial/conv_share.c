@@ -91,7 +91,7 @@ static void share_channels(struct convolution_job *job, struct cut channels, uns
 {
     const struct convolution *convolution = job->convolution;
     struct convolution direct = *convolution;
-    direct.winograd = false;
+    direct.winograd = WINOGRAD_NONE;
     ptrdiff_t end = banded_axis(convolution)->output;
     ptrdiff_t step = convolution->winograd ? convolution->band : end;
     for (job->start = 0; job->start < end; job->start += step) {
