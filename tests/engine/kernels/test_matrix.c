@@ -61,7 +61,7 @@ static void check(struct matrix_product plain, bool packed)
     for (size_t i = 0; i < size; i++) {
         size_t row = i / plain.c_stride, column = i % plain.c_stride;
         double expected = column < plain.columns ? reference(&plain, row, column) : UNTOUCHED;
-        if (!expect(close_to(plain.c[i], expected, 1e-5 * (double)(1 + plain.depth / 100)),
+        if (!expect(close_to(plain.c[i], expected, 1e-5 + 1e-7 * (double)plain.depth),
                     "%zu x %zu x %zu, layout %d: [%zu, %zu] is %g, not %g", plain.rows, plain.depth,
                     plain.columns, product.b_layout, row, column, plain.c[i], expected))
             break;

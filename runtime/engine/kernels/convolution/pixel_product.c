@@ -14,6 +14,8 @@
 /* The filters that a pass over the pixels reads stay well inside L2. */
 #define PASS_FLOATS (48 * 1024)
 
+#define LINE_BYTES 64
+
 /* Tiles of one size that follow each other at a constant distance. */
 struct tile_run {
     const float *inputs[HALF_PIXELS]; /* of the first tile */
@@ -30,37 +32,55 @@ VEC_INLINE size_t max_pixels(size_t vectors)
     return vectors == MAX_VECTORS ? 6 : HALF_PIXELS;
 }
 
+VEC_INLINE void add_terms(const struct pixel_product *product, const float *filters,
+                          const float *const *inputs, ptrdiff_t at, size_t pixels, size_t vectors,
+                          vec *sums)
+{
+    vec weights[MAX_VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++)
+        weights[v] = vec_load(filters + v * VEC_WIDTH / FILTER_BLOCK * product->block_pitch +
+                              v * VEC_WIDTH % FILTER_BLOCK);
+    ptrdiff_t second = at + HALF_PIXELS * product->column_pitch;
+    if (pixels > HALF_PIXELS)
+        __asm__("" : "+r"(second)); /* or each pixel would take a register */
+    UNROLLED
+    for (size_t p = 0; p < pixels; p++) {
+        vec x = vec_splat(inputs[p % HALF_PIXELS][p < HALF_PIXELS ? at : second]);
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            sums[p * vectors + v] = vec_fma(x, weights[v], sums[p * vectors + v]);
+    }
+}
+
+/* Two channels at once leave more of a core that two threads share to the multiplications. */
 VEC_INLINE void accumulate(const struct pixel_product *product, struct tile_run *run,
                            const float *const *inputs, size_t offset, size_t pixels, size_t vectors,
                            vec *sums)
 {
-    size_t block_pitch = product->block_pitch, channel_pitch = product->channel_pitch;
+    const bool is_large = vectors == MAX_VECTORS && pixels >= 4;
+    size_t channel_pitch = product->channel_pitch, step = run->upcoming_step;
     const char *upcoming = run->upcoming;
     const struct tap_offsets *tap = product->taps, *last = tap + product->tap_count;
     for (; tap < last; tap++) {
         const float *filters = product->filters + tap->filter;
         const float *end = filters + product->inputs * FILTER_BLOCK;
         ptrdiff_t at = offset + tap->input;
-        for (; filters < end; filters = advanced(filters, FILTER_BLOCK), at += channel_pitch) {
-            vec weights[MAX_VECTORS];
-            UNROLLED
-            for (size_t v = 0; v < vectors; v++)
-                weights[v] = vec_load(filters + v * VEC_WIDTH / FILTER_BLOCK * block_pitch +
-                                      v * VEC_WIDTH % FILTER_BLOCK);
-            if (vectors == MAX_VECTORS && pixels >= 4) {
+        if (is_large && channel_pitch == 1 && 2 * step <= LINE_BYTES) {
+            for (; filters < end - FILTER_BLOCK; filters = advanced(filters, 2 * FILTER_BLOCK)) {
                 __builtin_prefetch(upcoming, 0, 2);
-                upcoming += run->upcoming_step;
+                upcoming += 2 * step;
+                add_terms(product, filters, inputs, at, pixels, vectors, sums);
+                add_terms(product, filters + FILTER_BLOCK, inputs, at + 1, pixels, vectors, sums);
+                at += 2;
             }
-            ptrdiff_t second = at + HALF_PIXELS * product->column_pitch;
-            if (pixels > HALF_PIXELS)
-                __asm__("" : "+r"(second)); /* or each pixel would take a register */
-            UNROLLED
-            for (size_t p = 0; p < pixels; p++) {
-                vec x = vec_splat(inputs[p % HALF_PIXELS][p < HALF_PIXELS ? at : second]);
-                UNROLLED
-                for (size_t v = 0; v < vectors; v++)
-                    sums[p * vectors + v] = vec_fma(x, weights[v], sums[p * vectors + v]);
+        }
+        for (; filters < end; filters = advanced(filters, FILTER_BLOCK), at += channel_pitch) {
+            if (is_large) {
+                __builtin_prefetch(upcoming, 0, 2);
+                upcoming += step;
             }
+            add_terms(product, filters, inputs, at, pixels, vectors, sums);
         }
     }
     run->upcoming = upcoming;

@@ -34,29 +34,49 @@ VEC_INLINE size_t carried_at(const struct block *block, struct tile tile, int su
            tile.column % PANEL_COLUMNS + sum % tile.vectors * VEC_WIDTH;
 }
 
+VEC_INLINE void prefetch_to_l2(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT: it can lie past B */
+}
+
 /* A `ragged` tile is one vector wide, at the edge of a B that has no padding. */
+VEC_INLINE void add_terms(vec *sums, struct tile tile, const float *a, size_t a_stride,
+                          const float *b, bool ragged)
+{
+    vec weights[MAX_VECTORS];
+    UNROLLED
+    for (int v = 0; v < tile.vectors; v++)
+        weights[v] = ragged ? vec_load_first(b, tile.lanes) : vec_load(b + v * VEC_WIDTH);
+    UNROLLED
+    for (int r = 0; r < tile.rows; r++) {
+        vec x = vec_splat(a[r * a_stride]);
+        UNROLLED
+        for (int v = 0; v < tile.vectors; v++)
+            sums[r * tile.vectors + v] = vec_fma(x, weights[v], sums[r * tile.vectors + v]);
+    }
+}
+
+/* Two steps at once leave more of a core that two threads share to the multiplications. */
 VEC_INLINE void accumulate(const struct matrix_product *product, const struct block *block,
                            struct pass *pass, struct tile tile, vec *sums, bool ragged,
                            bool prefetches)
 {
-    size_t a_stride = product->a_stride, step = block->prefetch_step;
-    const float *a = product->a + tile.row * a_stride + block->first_k;
+    size_t a_stride = product->a_stride, b_stride = pass->strip.stride;
+    size_t step = block->prefetch_step, k = 0;
+    const float *a = product->a + tile.row * a_stride + block->first_k, *b = pass->strip.b;
     uintptr_t upcoming = pass->upcoming;
-    for (size_t k = 0; k < block->depth; k++, upcoming += step) {
-        const float *b = pass->strip.b + k * pass->strip.stride;
-        if (prefetches)
-            __builtin_prefetch((const void *)upcoming, 0, 2); /* NOLINT: it can lie past B */
-        vec weights[MAX_VECTORS];
-        UNROLLED
-        for (int v = 0; v < tile.vectors; v++)
-            weights[v] = ragged ? vec_load_first(b, tile.lanes) : vec_load(b + v * VEC_WIDTH);
-        UNROLLED
-        for (int r = 0; r < tile.rows; r++) {
-            vec x = vec_splat(a[r * a_stride + k]);
-            UNROLLED
-            for (int v = 0; v < tile.vectors; v++)
-                sums[r * tile.vectors + v] = vec_fma(x, weights[v], sums[r * tile.vectors + v]);
+    if (tile.vectors == MAX_VECTORS && tile.rows >= 4 && 2 * step <= LINE_FLOATS * sizeof(float)) {
+        for (; k + 2 <= block->depth; k += 2, b += 2 * b_stride, upcoming += 2 * step) {
+            if (prefetches)
+                prefetch_to_l2(upcoming);
+            add_terms(sums, tile, a + k, a_stride, b, ragged);
+            add_terms(sums, tile, a + k + 1, a_stride, b + b_stride, ragged);
         }
+    }
+    for (; k < block->depth; k++, b += b_stride, upcoming += step) {
+        if (prefetches)
+            prefetch_to_l2(upcoming);
+        add_terms(sums, tile, a + k, a_stride, b, ragged);
     }
     if (prefetches)
         pass->upcoming += block->depth * step;
