@@ -3,6 +3,7 @@
 
 #include "engine/kernels/integer/product.h"
 
+#include <math.h>
 #include <string.h>
 
 /* They end at an unmapped page. */
@@ -35,36 +36,69 @@ static bool is_right(const struct integer_product *product, const uint8_t *b, si
     size_t at = row * product->c_row_stride + column * product->c_column_stride;
     if (!product->scales)
         return ((const int32_t *)product->c)[at] == sum;
-    float scaled = (float)sum * product->scales[column * product->scale_stride];
-    return close_to(((const float *)product->c)[at], scaled + product->bias[column], 0.125);
+    float x = (float)sum * product->scales[column * product->scale_stride] + product->bias[column];
+    const struct requantization *levels = product->levels;
+    if (levels)
+        x = fminf(fmaxf(rintf(x / levels->scale) + levels->zero, levels->lowest),
+                  levels->lowest + UINT8_MAX);
+    if (levels && levels->in_bytes)
+        return ((const uint8_t *)product->c)[at] == (uint8_t)(int)x;
+    return ((const float *)product->c)[at] == x;
 }
 
 static size_t count_wrong(void (*multiply)(const struct integer_product *),
                           const struct integer_product *product, const uint8_t *b)
 {
     size_t count = product->rows * product->columns, wrong = 0;
-    memset(product->c, 0xff, count * sizeof(int32_t));
+    memset(product->c, 0xff, count * integer_result_bytes(product));
     multiply(product);
     for (size_t i = 0; i < count; i++)
         wrong += !is_right(product, b, i / product->columns, i % product->columns);
     return wrong;
 }
 
-/* The bits of `form` choose among the options. */
-static void check_product(size_t rows, size_t columns, size_t depth, unsigned form)
+/* Gives the product its packed B, its C and its scratch. */
+static void check_operands(struct integer_product product, const uint8_t *b)
+{
+    size_t rows = product.rows, columns = product.columns, depth = product.depth;
+    uint8_t *packed = random_bytes(integer_packed_bytes(depth, columns));
+    integer_pack(
+        &(struct integer_packing){depth, columns, columns, 1, 1, product.b_zeros.flip, true},
+        packed, b);
+    product.b = packed;
+    product.c = random_bytes(rows * columns * integer_result_bytes(&product));
+    product.scratch = random_bytes(integer_scratch_rows(rows) * integer_scratch_pitch(depth));
+
+    const struct integer_products *kernels = ISA_TABLE(integer_products);
+    CHECK(count_wrong(kernels->multiply_pairs, &product, b) == 0);
+    if (kernels->has_dot_products())
+        CHECK(count_wrong(kernels->multiply_dots, &product, b) == 0);
+    release_floats();
+}
+
+/* Draws all but one in `rarity` of the levels to within `reach` of `centre`, as unsigned ones. */
+static uint8_t *gathered_bytes(size_t count, uint8_t flip, int centre, int reach, size_t rarity)
+{
+    uint8_t *bytes = random_bytes(count);
+    for (size_t i = 0; i < count; i++)
+        if (i % rarity != rarity / 2)
+            bytes[i] = (uint8_t)(centre + bytes[i] % (2 * reach) - reach) ^ flip;
+    return bytes;
+}
+
+/* The bits of `form` choose among the options. With its levels gathered, x86 takes runs. */
+static void check_product(size_t rows, size_t columns, size_t depth, unsigned form, bool gathers)
 {
     struct integer_product product = {
         .rows = rows,
         .columns = columns,
         .depth = depth,
-        .a = random_bytes(rows * depth),
         .a_zeros = {random_bytes(rows), form & 1, form & 2 ? BYTE_SIGN : 0},
         .b_zeros = {random_bytes(columns), form >> 2 & 1, form & 8 ? BYTE_SIGN : 0},
-        .c = random_floats(rows * columns),
         .c_row_stride = form & 16 ? 1 : columns,
         .c_column_stride = form & 16 ? rows : 1,
-        .scratch = random_bytes(integer_scratch_rows(rows) * integer_scratch_pitch(depth)),
     };
+    struct requantization levels = {form & 1 ? 1 : 97.3f, 7, form & 2 ? INT8_MIN : 0, form & 256};
     if (form & 32) {
         int32_t *offsets = (int32_t *)random_floats(columns);
         for (size_t i = 0; i < columns; i++)
@@ -73,18 +107,12 @@ static void check_product(size_t rows, size_t columns, size_t depth, unsigned fo
         product.scales = random_floats(columns);
         product.scale_stride = form >> 6 & 1;
         product.bias = random_floats(columns);
+        product.levels = form & 128 ? &levels : NULL;
     }
-    uint8_t *b = random_bytes(depth * columns);
-    uint8_t *packed = random_bytes(integer_packed_bytes(depth, columns));
-    integer_pack(&(struct integer_packing){depth, columns, columns, 1, 1, product.b_zeros.flip},
-                 packed, b);
-    product.b = packed;
-
-    const struct integer_products *kernels = ISA_TABLE(integer_products);
-    CHECK(count_wrong(kernels->multiply_widened, &product, b) == 0);
-    if (kernels->has_dot_products())
-        CHECK(count_wrong(kernels->multiply_dots, &product, b) == 0);
-    release_floats();
+    int centre = 40 + (int)(form % 177), reach = 24 << form % 3;
+    product.a = gathered_bytes(rows * depth, product.a_zeros.flip, centre, 40, gathers ? 89 : 1);
+    check_operands(product, gathered_bytes(depth * columns, product.b_zeros.flip, BYTE_SIGN, reach,
+                                           gathers ? 101 : 1));
 }
 
 TEST_EACH_ISA(sums_are_exact_around_every_tile)
@@ -95,5 +123,48 @@ TEST_EACH_ISA(sums_are_exact_around_every_tile)
     for (size_t i = 0; i < sizeof heights / sizeof *heights; i++)
         for (size_t j = 0; j < sizeof widths / sizeof *widths; j++)
             for (size_t k = 0; k < sizeof depths / sizeof *depths; k++)
-                check_product(heights[i], widths[j], depths[k], form += 37);
+                check_product(heights[i], widths[j], depths[k], form += 37, false);
+}
+
+TEST_EACH_ISA(sums_are_exact_where_few_levels_lie_far_out)
+{
+    static const size_t heights[] = {1, 4, 11, 34}, widths[] = {32, 49, 130},
+                        depths[] = {32, 63, 97, 200};
+    unsigned form = 0;
+    for (size_t i = 0; i < sizeof heights / sizeof *heights; i++)
+        for (size_t j = 0; j < sizeof widths / sizeof *widths; j++)
+            for (size_t k = 0; k < sizeof depths / sizeof *depths; k++)
+                check_product(heights[i], widths[j], depths[k], form += 37, true);
+}
+
+/* The middle row sets the centre. The others lie `deviation` from it, throughout or in one pair. */
+static void check_bounds(uint8_t centre, int deviation, uint8_t weight, uint8_t first_weight)
+{
+    enum { ROWS = 5, COLUMNS = 32, DEPTH = 128 };
+    static const uint8_t zero = 0;
+    uint8_t *a = random_bytes((size_t)ROWS * DEPTH), *b = random_bytes((size_t)DEPTH * COLUMNS);
+    for (int i = 0; i < ROWS * DEPTH; i++) {
+        bool deviates = i / DEPTH == 0 || i / DEPTH == ROWS - 1 || i == DEPTH || i == DEPTH + 1;
+        a[i] = (uint8_t)(centre + (deviates ? deviation : 0));
+    }
+    memset(b, weight, (size_t)DEPTH * COLUMNS);
+    memset(b, first_weight, COLUMNS);
+    check_operands((struct integer_product){ROWS, COLUMNS, DEPTH, a, .a_zeros = {&zero},
+                                            .b_zeros = {&zero}, .c_row_stride = COLUMNS,
+                                            .c_column_stride = 1},
+                   b);
+}
+
+TEST_EACH_ISA(sums_are_exact_at_the_bounds_of_pairs_and_runs)
+{
+    /* Just within each length of run and just beyond it, on either side of 128. */
+    static const uint8_t weights[][2] = {{0, 0},     {255, 255}, {191, 198}, {191, 199}, {65, 58},
+                                         {159, 174}, {159, 175}, {97, 82},   {96, 96}};
+    static const int deviations[] = {-128, -65, -64, -63, 0, 64, 65, 127};
+    for (size_t i = 0; i < sizeof weights / sizeof *weights; i++) {
+        for (size_t j = 0; j < sizeof deviations / sizeof *deviations; j++)
+            check_bounds(128, deviations[j], weights[i][0], weights[i][1]);
+        check_bounds(255, 0, weights[i][0], weights[i][1]);
+        check_bounds(0, 0, weights[i][0], weights[i][1]);
+    }
 }

@@ -6,10 +6,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
 from tests.engine.dense.fusion import count_steps
 from tests.engine.pointwise.batches import Batch
+from tests.engine.spatial.steps import operators
 from tests.support import (
     ISAS,
     Constant,
@@ -95,6 +97,9 @@ CONVOLUTIONS = [
     ((1, 6, 8, 8), (12, 1, 3, 3), {"group": 6, "auto_pad": "SAME_UPPER", "strides": [2, 2]}),
     ((1, 2, 4, 5, 3), (3, 2, 2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
     ((1, 300, 5), (5, 300, 1), {}),
+    ((2, 40, 5, 9), (35, 40, 2, 3), {"dilations": [2, 2], "pads": [4, 3, 0, 5]}),
+    ((1, 70, 9, 6), (33, 70, 1, 1), {"strides": [2, 2]}),
+    ((1, 3, 19, 23), (32, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
 ]
 
 
@@ -173,6 +178,76 @@ def test_a_dequantized_product_is_one_step_with_exact_sums():
     batch.add("Gemm", left, right, bias, expected=np.full((1, 3), 255 * 127 + 0.5, np.float32))
     batch.check(ISAS, 0)
     assert count_steps(batch.model()) == 1
+
+
+def bell(shape, centre, spread, dtype):
+    """Like trained weights and their activations: most levels are near the centre."""
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(list(shape)).laplace(centre, spread, shape)
+    return values.clip(limits.min, limits.max).astype(dtype)
+
+
+def convolve(x, w, **attributes):
+    """Exactly, in float64."""
+    model, inputs = node_model("Conv", [x.astype(float), w.astype(float)], **attributes)
+    return ReferenceEvaluator(model).run(None, inputs)[0]
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_dequantized_convolution_has_exact_sums(tmp_path, dtype):
+    batch, lowest = Batch(), np.iinfo(dtype).min
+    for x_shape, w_shape, attributes in CONVOLUTIONS:
+        x, w = bell(x_shape, lowest + 20, 15, dtype), bell(w_shape, 0, 14, np.int8)
+        scales = Constant(2 ** (np.arange(len(w), dtype=np.float32) % 3))
+        image = batch.step("DequantizeLinear", x, scale(0.5), zero(lowest + 3, dtype))
+        filters = batch.step("DequantizeLinear", Constant(w), scales, axis=0)
+        bias, shape = np.arange(len(w), dtype=np.float32), (-1, *[1] * (w.ndim - 2))
+        sums = convolve(centered(x, lowest + 3), w, **attributes)
+        expected = sums * 0.5 * scales.value.reshape(shape) + bias.reshape(shape)
+        expected = expected.astype(np.float32)
+        batch.add("Conv", image, filters, Constant(bias), expected=expected, **attributes)
+    batch.check(ISAS, 0)
+    steps = operators(batch.model(), batch.inputs, tmp_path)
+    assert sum(step.endswith("IntegerConv") for step in steps) == 4
+
+
+def test_filters_with_scales_along_their_inputs_stay_in_floats():
+    batch = Batch()
+    image = batch.step("DequantizeLinear", levels((1, 32, 5, 5), np.uint8), scale(0.1))
+    filters = batch.step("DequantizeLinear", weights((32, 32, 3, 3)), scale(0.1, 32), axis=1)
+    batch.add("Conv", image, filters)
+    batch.check()
+
+
+def test_a_chain_of_quantized_convolutions_keeps_its_channels_last(tmp_path):
+    batch, pads = Batch(), {"pads": [1, 1, 1, 1]}
+    x = bell((2, 32, 14, 13), 20, 15, np.uint8)
+    value, range_ = x, (scale(1), zero(9))
+    for shape in [(48, 32, 3, 3), (130, 48, 3, 3), (40, 130, 3, 3)]:
+        w = bell(shape, 0, 14, np.int8)
+        filters = Constant(w), scale(2**-9), zero(0, np.int8)
+        value = batch.step("QLinearConv", value, *range_, *filters, *range_, **pads)
+        x = (np.rint(convolve(centered(x, 9), w, **pads) * 2**-9) + 9).clip(0, 255)
+        if len(w) == 48:
+            value = batch.step("MaxPool", value, kernel_shape=[2, 1], strides=[2, 1])
+            x = np.maximum(x[:, :, ::2], x[:, :, 1::2])
+    batch.add("Identity", value, expected=x.astype(np.uint8))
+    batch.check(ISAS)
+    assert_close(run(batch.model(), batch.inputs, "--threads", "3")[0], x.astype(np.uint8))
+    steps = operators(batch.model(), batch.inputs, tmp_path)
+    assert "ChannelsLastIntegerConv" in steps
+    assert steps.count("Transpose") <= 2
+    assert "UnsignedLevel" not in steps
+
+
+def test_threads_share_a_convolution_by_positions_or_by_filters():
+    batch = Batch()
+    for x_shape, w_shape in [((1, 32, 17, 9), (64, 32, 3, 3)), ((2, 64, 5, 5), (200, 64, 3, 3))]:
+        x, w = bell(x_shape, 20, 15, np.uint8), bell(w_shape, 0, 30, np.int8)
+        batch.add("ConvInteger", x, Constant(w), expected=convolve(x, w).astype(np.int32))
+    for threads in "2", "3":
+        actual = run(batch.model(), batch.inputs, "--threads", threads)
+        assert_close(actual, list(batch.expected.values()))
 
 
 def test_a_large_bias_of_a_short_convolution_is_rounded_once():

@@ -20,6 +20,32 @@ VEC_INLINE words splat_word(uint32_t x)
     return (words){0} + x;
 }
 
+/* These two convert between a byte and a word in each lane. */
+typedef uint8_t lane_bytes __attribute__((vector_size(VEC_WIDTH)));
+
+VEC_INLINE words widen_bytes(const uint8_t *from)
+{
+#if defined(KERNEL_ISA_AVX2)
+    return (words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+#else
+    lane_bytes bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, words);
+#endif
+}
+
+VEC_INLINE void store_low_bytes(uint8_t *to, words x)
+{
+#if defined(KERNEL_ISA_AVX2)
+    __m256i halves = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64((void *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves),
+                                                    _mm256_extracti128_si256(halves, 1)));
+#else
+    lane_bytes bytes = __builtin_convertvector(x, lane_bytes);
+    memcpy(to, &bytes, sizeof bytes);
+#endif
+}
+
 #if defined(KERNEL_ISA_AVX512) || defined(KERNEL_ISA_AVX2)
 #define QUAD_FLIP BYTE_SIGN
 

@@ -10,10 +10,22 @@
 #define BYTE_SIGN 0x80
 
 /* A packed B is unsigned, in panels of so many columns. A panel has a line with each column's sum,
- * and then a line for each quad of rows, with a word for each column. Padding is zero. */
+ * then a line for each quad of rows, with a word for each column, and last a line that starts with
+ * a struct integer_runs. Padding is zero. */
 #define INTEGER_PANEL 16
 #define INTEGER_QUAD 4
 #define INTEGER_LINE_BYTES ((size_t)INTEGER_PANEL * INTEGER_QUAD)
+
+/* A run is 4 or 8 quads, from a multiple of that. In each, the first two levels of a column's
+ * quads lie at most so far from 128 in all, and so do the last two. See runs.c. */
+#define INTEGER_RUN_WEIGHT 511
+#define INTEGER_SHORT_RUN 4
+#define INTEGER_LONG_RUN 8
+
+struct integer_runs {
+    uint8_t length;  /* the longest that the whole panel allows, or 1 */
+    bool are_common; /* at least half of all panels have runs */
+};
 
 /* Rows of A that are taken at a time. */
 #define INTEGER_BLOCK_ROWS 32
@@ -30,7 +42,7 @@ static inline size_t integer_panels(size_t columns)
 
 static inline size_t integer_panel_bytes(size_t depth)
 {
-    return (1 + integer_quads(depth)) * INTEGER_LINE_BYTES;
+    return (2 + integer_quads(depth)) * INTEGER_LINE_BYTES;
 }
 
 static inline size_t integer_packed_bytes(size_t depth, size_t columns)
@@ -38,7 +50,8 @@ static inline size_t integer_packed_bytes(size_t depth, size_t columns)
     return integer_panels(columns) * integer_panel_bytes(depth);
 }
 
-/* The scratch of a product is so many rows, of so many bytes: two for each element, in lines. */
+/* The scratch of a product is so many rows, of so many bytes: three for each element, and a line
+ * more. */
 static inline size_t integer_scratch_rows(size_t rows)
 {
     return rows < INTEGER_BLOCK_ROWS ? rows : INTEGER_BLOCK_ROWS;
@@ -46,7 +59,7 @@ static inline size_t integer_scratch_rows(size_t rows)
 
 static inline size_t integer_scratch_pitch(size_t depth)
 {
-    return (depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * INTEGER_LINE_BYTES * 2;
+    return ((depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 3 + 1) * INTEGER_LINE_BYTES;
 }
 
 /* The zero points of A's rows or B's columns, of the same type as that side was given in. */
@@ -54,6 +67,12 @@ struct zero_points {
     const uint8_t *levels;
     size_t stride; /* 0 or 1 */
     uint8_t flip;  /* BYTE_SIGN if that type is signed */
+};
+
+/* A float x becomes the level round(x / scale) + zero, from `lowest` to 255 more. */
+struct requantization {
+    float scale, zero, lowest;
+    bool in_bytes; /* or else in floats */
 };
 
 /* C[row, column] is offset[column] plus the sum over k of (A[row, k] - zero[row]) times
@@ -67,19 +86,25 @@ struct integer_product {
 
     /* With scales, C is float32: that sum times scales[column * scale_stride], plus any bias. */
     const float *scales, *bias;
-    size_t scale_stride; /* 0 or 1 */
+    size_t scale_stride;                 /* 0 or 1 */
+    const struct requantization *levels; /* what becomes of those floats, or NULL */
 
     void *c;
-    size_t c_row_stride, c_column_stride;
+    size_t c_row_stride, c_column_stride; /* in elements; one of them is 1 */
     void *scratch;
 };
+
+static inline size_t integer_result_bytes(const struct integer_product *product)
+{
+    return product->levels && product->levels->in_bytes ? 1 : sizeof(int32_t);
+}
 
 struct integer_products {
     /* Whether the processor has an instruction that sums products of four bytes. */
     bool (*has_dot_products)(void);
 
     /* Both give the same result, but the second needs that instruction. */
-    void (*multiply_widened)(const struct integer_product *product);
+    void (*multiply_pairs)(const struct integer_product *product);
     void (*multiply_dots)(const struct integer_product *product);
 };
 
@@ -88,7 +113,7 @@ ISA_DECLARE(struct integer_products, integer_products);
 static inline void integer_multiply(const struct integer_product *product)
 {
     const struct integer_products *kernels = ISA_TABLE(integer_products);
-    (kernels->has_dot_products() ? kernels->multiply_dots : kernels->multiply_widened)(product);
+    (kernels->has_dot_products() ? kernels->multiply_dots : kernels->multiply_pairs)(product);
 }
 
 /* Packs the B whose element [k, column] is b[k * depth_stride + column * column_stride]. With
@@ -97,6 +122,7 @@ static inline void integer_multiply(const struct integer_product *product)
 struct integer_packing {
     size_t depth, columns, depth_stride, column_stride, taps;
     uint8_t flip;
+    bool is_kept; /* for many runs of the model, so that it pays to look for long runs of quads */
 };
 
 void integer_pack(const struct integer_packing *packing, uint8_t *packed, const uint8_t *b);

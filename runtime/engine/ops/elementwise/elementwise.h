@@ -52,3 +52,6 @@ int rewrite_quantize(struct node *node, struct error *error);
 int rewrite_dequantize(struct node *node, struct error *error);
 int rewrite_one_hot_product(struct node *node, struct error *error);
 int rewrite_chain(struct node *node, struct error *error);
+
+/* Bytes as float32. Levels that were just computed need not go through bytes. */
+struct value *insert_float_levels(struct node *place, struct value *bytes);

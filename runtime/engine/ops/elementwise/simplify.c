@@ -74,8 +74,7 @@ int rewrite_quantize(struct node *node, struct error *error)
     return 0;
 }
 
-/* Levels that were just computed need not go through bytes. */
-static struct value *insert_float_levels(struct node *place, struct value *bytes)
+struct value *insert_float_levels(struct node *place, struct value *bytes)
 {
     const struct node *cast = value_producer(bytes);
     const char *type = bytes->type == RINGSIDE_INT8 ? "SignedLevel" : "UnsignedLevel";

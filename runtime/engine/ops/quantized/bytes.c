@@ -73,11 +73,12 @@ static int pack_prepare(struct op_prepare *prepare)
                    ? plan_filters(&input->shape, node_int(prepare->node, "group", 1))
                    : plan_matrices(&input->shape);
     packing->each.flip = flip_of(input->type);
+    packing->each.is_kept = prepare->node->inputs[0]->is_constant;
     prepare->run = pack_run;
-    ringside_shape packed = {4,
+    ringside_shape packed = {3,
                              {(int64_t)packing->count,
                               (int64_t)integer_panels(packing->each.columns),
-                              (int64_t)integer_quads(packing->each.depth) + 1, INTEGER_LINE_BYTES}};
+                              (int64_t)integer_panel_bytes(packing->each.depth)}};
     return op_output(prepare, 0, &packed);
 }
 

@@ -2,10 +2,6 @@
 #include "engine/ops/dense/elements.h"
 #include "engine/ops/dense/matmul.h"
 #include "engine/ops/quantized/quantized.h"
-#include "engine/ops/share.h"
-
-/* About so many multiply-adds of bytes take the time of one in float32. */
-#define BYTES_PER_FLOAT_WORK 2
 
 /* Where an operand's part for each matrix of the batch lies. */
 struct batch_strides {
@@ -18,6 +14,7 @@ struct integer_matmul {
     ringside_shape batch;
     size_t batch_count;
     struct batch_strides strides[PRODUCT_PACKED];
+    struct requantization levels;
     struct sharing sharing;
 };
 
@@ -26,12 +23,45 @@ static struct cut by_columns(const struct integer_matmul *matmul)
     return (struct cut){matmul->columns, MATRIX_COLUMN_STEP};
 }
 
-static void keep_columns(struct integer_product *product, struct cut_range range)
+ringside_type integer_result_type(const struct node *node)
+{
+    if (!node_input(node, PRODUCT_SCALES))
+        return RINGSIDE_INT32;
+    return (ringside_type)node_int(node, "to", RINGSIDE_FLOAT32);
+}
+
+struct requantization requantization_of(const struct node *node)
+{
+    return (struct requantization){.lowest = (float)node_int(node, "lowest", 0),
+                                   .in_bytes = TYPE_BIT(integer_result_type(node)) & TYPES_BYTE};
+}
+
+void set_finishing(struct integer_product *product, const struct op_call *call, size_t first,
+                   struct requantization *levels)
+{
+    const struct tensor *const *inputs = call->inputs;
+    if (inputs[PRODUCT_OFFSETS])
+        product->offsets = (const int32_t *)inputs[PRODUCT_OFFSETS]->data + first;
+    if (inputs[PRODUCT_SCALES]) {
+        product->scale_stride = inputs[PRODUCT_SCALES]->count > 1;
+        product->scales = floats_of(inputs[PRODUCT_SCALES]) + first * product->scale_stride;
+    }
+    if (inputs[PRODUCT_BIAS])
+        product->bias = floats_of(inputs[PRODUCT_BIAS]) + first;
+    if (inputs[PRODUCT_LEVEL_SCALE]) {
+        levels->scale = *floats_of(inputs[PRODUCT_LEVEL_SCALE]);
+        levels->zero = *floats_of(inputs[PRODUCT_LEVEL_ZERO]);
+        product->levels = levels;
+    }
+}
+
+void keep_columns(struct integer_product *product, struct cut_range range)
 {
     product->columns = range.end - range.first;
     product->b += integer_packed_bytes(product->depth, range.first);
     product->b_zeros.levels += range.first * product->b_zeros.stride;
-    product->c = (int32_t *)product->c + range.first;
+    product->c =
+        (char *)product->c + range.first * product->c_column_stride * integer_result_bytes(product);
     if (product->offsets)
         product->offsets += range.first;
     if (product->scales)
@@ -49,7 +79,7 @@ static void multiply_matrices(const struct op_call *call, size_t index, struct c
         at[i] = strided_offset(&matmul->batch, matmul->strides[i].batch, index);
 
     size_t rows = matmul->rows, columns = matmul->columns, depth = matmul->depth;
-    const struct tensor *scales = inputs[PRODUCT_SCALES];
+    struct requantization levels = matmul->levels;
     struct integer_product product = {
         .rows = rows,
         .columns = columns,
@@ -61,15 +91,13 @@ static void multiply_matrices(const struct op_call *call, size_t index, struct c
                                   matmul->strides[PRODUCT_A_ZEROS].line),
         .b_zeros = zero_points_of(inputs[PRODUCT_B], inputs[PRODUCT_B_ZEROS], at[PRODUCT_B_ZEROS],
                                   matmul->strides[PRODUCT_B_ZEROS].line),
-        .offsets = inputs[PRODUCT_OFFSETS] ? inputs[PRODUCT_OFFSETS]->data : NULL,
-        .scales = floats_of(scales),
-        .scale_stride = scales && scales->count > 1,
-        .bias = floats_of(inputs[PRODUCT_BIAS]),
-        .c = (int32_t *)call->outputs[0]->data + index * rows * columns,
         .c_row_stride = columns,
         .c_column_stride = 1,
         .scratch = call->scratch,
     };
+    set_finishing(&product, call, 0, &levels);
+    product.c =
+        (char *)call->outputs[0]->data + index * rows * columns * integer_result_bytes(&product);
     keep_columns(&product, range);
     integer_multiply(&product);
 }
@@ -151,6 +179,7 @@ static int product_prepare(struct op_prepare *prepare)
         matmul->rows *= matmul->batch_count;
         matmul->batch_count = 1;
     }
+    matmul->levels = requantization_of(prepare->node);
     prepare->run = product_run;
     size_t offset;
     if ((status = integer_scratch(prepare, matmul->rows, matmul->depth, &offset)) < 0)
@@ -162,7 +191,7 @@ static int product_prepare(struct op_prepare *prepare)
 
 static int product_infer(struct node *node, struct error *error)
 {
-    node->outputs[0]->type = node_input(node, PRODUCT_SCALES) ? RINGSIDE_FLOAT32 : RINGSIDE_INT32;
+    node->outputs[0]->type = integer_result_type(node);
     return matmul_infer(node, error);
 }
 
@@ -187,7 +216,7 @@ const struct op integer_product_ops[] = {
      .expand = expand_matmul_integer},
     {.name = "IntegerProduct",
      .domain = DOMAIN_INTERNAL,
-     .inputs = "T U_ T? U? A N? F? F?",
+     .inputs = PRODUCT_SIGNATURE,
      .outputs = "A",
      .types = TYPES_BYTE,
      .params_size = sizeof(struct integer_matmul),

@@ -1,6 +1,7 @@
 runtime_sources += files(
   'bytes.c',
   'family.c',
+  'in_floats.c',
   'integer_conv.c',
   'integer_product.c',
   'lstm.c',

@@ -5,11 +5,14 @@
 
 #include "engine/kernels/integer/integer.h"
 #include "engine/kernels/integer/product.h"
+#include "engine/ops/share.h"
 #include "engine/ops/table.h"
 
 #define TYPES_BYTE (TYPE_BIT(RINGSIDE_INT8) | TYPE_BIT(RINGSIDE_UINT8))
 
-/* IntegerProduct's inputs: MatMulInteger's, B packed, and those of a struct integer_product. */
+/* The inputs of IntegerProduct and IntegerConv: MatMulInteger's or ConvInteger's, B packed, and
+ * those of a struct integer_product. With the last two, the attributes "lowest" and "to" give the
+ * lowest level and the type that holds the levels. */
 enum {
     PRODUCT_A,
     PRODUCT_B,
@@ -19,9 +22,31 @@ enum {
     PRODUCT_OFFSETS,
     PRODUCT_SCALES,
     PRODUCT_BIAS,
+    PRODUCT_LEVEL_SCALE,
+    PRODUCT_LEVEL_ZERO,
     PRODUCT_INPUTS
 };
 
+#define PRODUCT_SIGNATURE "T U_ T? U? A N? F? F? F? F?"
+
+/* About so many multiply-adds of bytes take the time of one in float32. */
+#define BYTES_PER_FLOAT_WORK 2
+
+ringside_type integer_result_type(const struct node *node);
+
+/* What the node's attributes say of it. */
+struct requantization requantization_of(const struct node *node);
+
+/* Gives the product the inputs from PRODUCT_OFFSETS on, for the columns from `first` on. It then
+ * points to `levels`, which is as requantization_of() made it. */
+void set_finishing(struct integer_product *product, const struct op_call *call, size_t first,
+                   struct requantization *levels);
+
+/* Leaves the product those columns, of which the first starts a panel. */
+void keep_columns(struct integer_product *product, struct cut_range range);
+
+/* Whether the integer kernels take less time for such a convolution than the float32 ones. */
+bool integer_conv_pays(const struct node *conv, const ringside_shape *filters);
 /* Bytes as the B of a struct integer_product, one after another: each matrix of [..., depth,
  * columns], or each group of the filters [outputs, inputs, taps...]. The depth of a filter has the
  * inputs of one tap after those of another. */
@@ -59,3 +84,6 @@ extern const struct op byte_ops[], integer_conv_ops[], integer_product_ops[], qu
 int convolve_shallow_in_floats(struct node *node, struct error *error);
 int multiply_before_dequantizing(struct node *node, struct error *error);
 int fuse_into_integer_product(struct node *node, struct error *error);
+int fuse_requantization(struct node *node, struct error *error);
+int fuse_cast_of_levels(struct node *node, struct error *error);
+int pool_bytes_in_floats(struct node *node, struct error *error);

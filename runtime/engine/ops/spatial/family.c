@@ -65,6 +65,7 @@ static const struct rewrite rewrites[] = {
     {STAGE_LOWER, "Conv", conv_absorb_padding},
     {STAGE_FUSE, "Conv", choose_layouts},
     {STAGE_FUSE, "ConvTranspose", choose_layouts},
+    {STAGE_FUSE, "IntegerConv", choose_layouts},
     {STAGE_CHAIN, NULL, conv_absorb_followers},
     {STAGE_CHAIN, "Transpose", drop_idle_transpose},
     {0},

@@ -12,6 +12,9 @@
 /* Of one image, so that the choice takes linear time. */
 #define MAX_USES 64
 
+/* An attribute of an integer convolution that stays planar, and so is offered later. */
+#define LAYOUT_IS_CHOSEN "layout_is_chosen"
+
 struct layout_candidate {
     bool is_chosen;
     bool reads_planar; /* it needs no transposition of its input */
@@ -97,6 +100,11 @@ static bool follows_chosen(const struct choice *choice, const struct node *node,
     return false;
 }
 
+static bool is_convolution(const struct node *node)
+{
+    return conv_has_kernels(node) || node_is(node, "IntegerConv");
+}
+
 static void nominate(const struct choice *choice, const struct node *node)
 {
     struct layout_candidate *candidate = &choice->candidates[node->id];
@@ -104,9 +112,9 @@ static void nominate(const struct choice *choice, const struct node *node)
     if (conv_has_kernels(node) && conv_estimate(node, &estimate)) {
         *candidate = (struct layout_candidate){
             .reads_planar = estimate.reads_planar, .images = 1, .gain = estimate.gain};
-    } else if (follows_chosen(choice, node, node->input_count)) {
+    } else if (is_convolution(node) || follows_chosen(choice, node, node->input_count)) {
         size_t images = node_image_inputs(node);
-        if (follows_chosen(choice, node, images))
+        if (images && (is_convolution(node) || follows_chosen(choice, node, images)))
             *candidate = (struct layout_candidate){.images = images, .gain = node_gain(node)};
     }
     candidate->is_chosen = candidate->images && has_few_uses(node, candidate->images);
@@ -163,7 +171,7 @@ static void choose(const struct choice *choice)
         drop_if_loss(choice, node);
     for (const struct node *node = graph->first; node; node = node->next) {
         struct layout_candidate *candidate = &choice->candidates[node->id];
-        if (!conv_has_kernels(node) && !follows_chosen(choice, node, candidate->images))
+        if (!is_convolution(node) && !follows_chosen(choice, node, candidate->images))
             candidate->is_chosen = false;
         drop_if_loss(choice, node);
     }
@@ -191,6 +199,8 @@ static int apply(const struct choice *choice, struct error *error)
                                                        : LAYOUT_CHANNELS_LAST);
         else if (candidate)
             node_move_channels_last(node);
+        else if (is_convolution(node))
+            node_set_int(node, LAYOUT_IS_CHOSEN, 1);
         status = infer_inserted(node, error);
     }
     return status;
@@ -199,7 +209,7 @@ static int apply(const struct choice *choice, struct error *error)
 /* The first convolution that is offered does its whole graph. */
 int choose_layouts(struct node *node, struct error *error)
 {
-    if (!conv_has_kernels(node))
+    if (!is_convolution(node) || node_int(node, LAYOUT_IS_CHOSEN, 0))
         return 0;
     struct choice choice = {node->graph, .count = node->graph->model->node_count};
     if (!(choice.candidates = calloc(choice.count, sizeof *choice.candidates)))

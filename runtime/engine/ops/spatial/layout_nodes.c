@@ -14,6 +14,8 @@
 /* A bound for the copy of a Concat's inputs. */
 #define MAX_INPUTS 64
 
+#define INTEGER_TRANSPOSITION_SHARE 0.9
+
 enum treatment {
     UNSUPPORTED,
     ELEMENTWISE,
@@ -24,6 +26,7 @@ enum treatment {
     PAD,
     POOL,
     GLOBAL_POOL,
+    INTEGER_CONV,
 };
 
 struct rule {
@@ -39,6 +42,7 @@ static const struct rule rules[] = {
     {"Concat", ONE_AXIS, NULL, 0},
     {"GlobalAveragePool", GLOBAL_POOL, "ReduceMean", 0},
     {"GlobalMaxPool", GLOBAL_POOL, "ReduceMax", 0},
+    {"IntegerConv", INTEGER_CONV, "ChannelsLastIntegerConv", 0},
     {"MaxPool", POOL, "ChannelsLastMaxPool", 0},
     {"Pad", PAD, NULL, 0},
     {"ReduceMax", LISTED_AXES, NULL, 1},
@@ -154,16 +158,20 @@ static double pool_taps(const struct node *node)
     return taps;
 }
 
-static bool is_image(const struct value *value)
+/* Only casts and integer convolutions have images of other types. */
+static bool is_image(const struct value *value, const struct node *node)
 {
-    return value->type == RINGSIDE_FLOAT32 && (value->shape.rank == 3 || value->shape.rank == 4);
+    bool takes_integers = node_is(node, "IntegerConv") ||
+                          (node_is(node, "Cast") && ringside_type_size(value->type) == 1);
+    return (value->type == RINGSIDE_FLOAT32 || takes_integers) &&
+           (value->shape.rank == 3 || value->shape.rank == 4);
 }
 
 static bool has_image_results(const struct node *node, const struct rule *rule)
 {
     for (size_t i = 0; i < node->output_count; i++)
         if (rule->treatment == POOL && i ? node->outputs[i]->use_count
-                                         : !is_image(node->outputs[i]))
+                                         : !is_image(node->outputs[i], node))
             return false;
     return rule->treatment == UNIT_AXES || rule->treatment == ELEMENTWISE ||
            node->inputs[0]->shape.rank == node->outputs[0]->shape.rank;
@@ -180,21 +188,39 @@ size_t node_image_inputs(const struct node *node)
         const struct value *input = node->inputs[i];
         if (rule.treatment == ELEMENTWISE
                 ? input && (input->shape.rank < 0 || input->shape.rank > rank_of(node))
-                : !is_image(input) || input->shape.rank != node->inputs[0]->shape.rank)
+                : !is_image(input, node) || input->shape.rank != node->inputs[0]->shape.rank)
             return 0;
     }
     struct list list;
     if (rule.treatment == POOL)
         return pool_taps(node) > 0;
+    if (rule.treatment == INTEGER_CONV)
+        return 1;
     if (rule.treatment == PAD)
         return read_moved_pads(node, &list);
     return rule.treatment == ELEMENTWISE || read_moved_axes(node, &rule, &list) ? count : 0;
+}
+
+/* A planar one transposes its input and its result itself, for no more than a Transpose takes. */
+static double integer_conv_gain(const struct node *node)
+{
+    double gain = 0;
+    for (int side = 0; side < 2; side++) {
+        ringside_shape shape = typical_shape(side ? node->outputs[0] : node->inputs[0]);
+        double elements = 1;
+        for (int i = 0; i < shape.rank; i++)
+            elements *= (double)shape.dims[i];
+        gain += INTEGER_TRANSPOSITION_SHARE * transposition_cost(elements);
+    }
+    return gain;
 }
 
 /* Pooling is like a depthwise convolution, and a planar Resize moves floats one by one. */
 double node_gain(const struct node *node)
 {
     enum treatment treatment = rule_of(node).treatment;
+    if (treatment == INTEGER_CONV)
+        return integer_conv_gain(node);
     if (treatment != POOL && treatment != RESIZE)
         return 0;
     ringside_shape shape = typical_shape(node->outputs[0]);
@@ -247,7 +273,7 @@ void node_move_channels_last(struct node *node)
         else
             node_set_ints(moved, "pads", list.values, list.count);
     } else if (rule.treatment != ELEMENTWISE && rule.treatment != POOL &&
-               read_moved_axes(node, &rule, &list)) {
+               rule.treatment != INTEGER_CONV && read_moved_axes(node, &rule, &list)) {
         const char *name = rule.treatment == ONE_AXIS ? "axis" : "axes";
         if (takes_axes_as_input(node, &rule))
             node_set_input(moved, rule.axes_input,
