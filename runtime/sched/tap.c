@@ -243,10 +243,10 @@ void tap_answer(const struct channel *channel, const struct request *request, ui
     const struct ring_view *ring = &channel->ring;
     if (!(request->event_flags & EVENT_BEGUN))
         turn(tap);
-    tap->header.sequence++;
+    struct event_header header = tap->header; /* first, since a copy would stall on the store */
+    header.sequence = ++tap->header.sequence;
     if (channel->loan)
-        atomic_store_explicit(&channel->loan->recorded, tap->header.sequence, memory_order_relaxed);
-    struct event_header header = tap->header;
+        atomic_store_explicit(&channel->loan->recorded, header.sequence, memory_order_relaxed);
     header.kind = kind_of(request->flags);
     header.generation = request->generation;
     header.step = step;

@@ -98,6 +98,69 @@ def test_spelled_out_attention_with_broadcast_heads(shapes):
     check(graph_model(nodes, inputs, "y"), inputs)
 
 
+def with_transposed_heads(shapes, keys_order=(0, 2, 3, 1), dynamic=True):
+    """Over [batch, tokens, heads, depth], as exporters write it for dynamic axes."""
+    named = zip(["q", "k", "v", "mask"], shapes, strict=True)
+    inputs = {name: random_array(shape, seed=seed) for seed, (name, shape) in enumerate(named)}
+    nodes = [
+        node("Transpose", "q", "queries", perm=[0, 2, 1, 3]),
+        node("Transpose", "k", "keys", perm=keys_order),
+        node("Transpose", "v", "values", perm=[0, 2, 1, 3]),
+        node("Div", "keys root", "scaled"),
+        node("MatMul", "queries scaled", "scores"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "weights"),
+        node("MatMul", "weights values", "heads"),
+        node("Transpose", "heads", "y", perm=[2, 0, 1, 3]),
+    ]
+    return graph_model(nodes, inputs, "y", {"root": np.float32(3)}, dynamic=dynamic), inputs
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(2, 37, 3, 10), (2, 21, 3, 10), (2, 21, 3, 9), (2, 1, 1, 21)],
+        [(2, 1, 3, 10), (1, 21, 1, 10), (2, 21, 1, 9), (21,)],
+        [(1, 5, 3, 1), (1, 1, 3, 1), (1, 1, 3, 2), ()],
+        # The mask makes more queries, keys or heads of one.
+        [(1, 1, 3, 10), (1, 7, 3, 10), (1, 7, 3, 9), (6, 7)],
+        [(1, 2, 3, 10), (1, 1, 3, 10), (1, 7, 3, 9), (2, 7)],
+        [(1, 9, 3, 10), (1, 1, 3, 10), (1, 7, 3, 9), (9, 7)],
+        [(1, 9, 1, 10), (1, 7, 1, 10), (1, 7, 1, 9), (2, 3, 1, 7)],
+        [(1, 5, 3, 0), (1, 7, 3, 0), (1, 7, 3, 2), (7,)],
+        [(1, 5, 3, 4), (1, 0, 3, 4), (1, 0, 3, 2), (1,)],
+        [(1, 0, 3, 4), (1, 7, 3, 4), (1, 7, 3, 2), (7,)],
+    ],
+)
+def test_spelled_out_attention_of_any_shapes(shapes, dynamic):
+    model, inputs = with_transposed_heads(shapes, dynamic=dynamic)
+    q, k, v, mask = (array.astype(np.float64) for array in inputs.values())
+    weights = np.exp(q.transpose(0, 2, 1, 3) @ k.transpose(0, 2, 3, 1) / 3 + mask)
+    heads = weights / weights.sum(-1, keepdims=True) @ v.transpose(0, 2, 1, 3)
+    check(model, inputs, expected=[heads.transpose(2, 0, 1, 3).astype(np.float32)], tolerance=1e-5)
+    if not dynamic and q.size and k.size:
+        assert count_steps(model) == 1
+
+
+def test_dynamic_attention_whose_keys_are_not_along_the_depth():
+    shapes = [(2, 3, 4, 10), (2, 10, 4, 7), (2, 7, 4, 9), (7,)]
+    check(*with_transposed_heads(shapes, keys_order=(0, 2, 1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "mask", "order", "reason"),
+    [
+        ((1, 7, 3, 9), (7,), (0, 2, 3, 1), "inner dimensions"),
+        ((1, 7, 3, 10), (6,), (0, 2, 3, 1), "broadcast"),
+        ((1, 7, 3, 10), (7,), (0, 0, 3, 1), "twice"),
+    ],
+)
+def test_dynamic_attention_that_does_not_fit_is_refused(keys, mask, order, reason):
+    shapes = [(1, 5, 3, 10), keys, (1, 7, 3, 2), mask]
+    assert reason in refusal(*with_transposed_heads(shapes, order))
+
+
 @pytest.mark.parametrize("queries", [1, 50])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("outputs", [1, 3])

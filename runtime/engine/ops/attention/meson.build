@@ -4,6 +4,7 @@ runtime_sources += files(
   'fused.c',
   'heads.c',
   'linear.c',
+  'recognized.c',
   'rewrites.c',
   'rotary.c',
   'wide.c',

@@ -1,71 +1,9 @@
-/* Fuses MatMul(Softmax(MatMul(Q, K^T) * scale + mask), V) of static shapes. The transpositions and
- * slices that split the heads, and the one that joins them, become strides. */
-#include "engine/ops/attention/attention.h"
+/* Fuses MatMul(Softmax(MatMul(Q, K^T) * scale + mask), V). The transpositions that split the heads,
+ * and the one that joins them, become strides. With static shapes, so do slices. */
 #include "engine/ops/attention/family.h"
-#include "engine/ops/dense/strided_view.h"
+#include "engine/ops/attention/recognized.h"
 
 #include <math.h>
-
-#define AXES 4
-
-struct fused_attention {
-    struct attention attention;
-    ringside_shape shape; /* of the output */
-    bool is_transposed;
-};
-
-static int fused_run(const struct op_call *call)
-{
-    const struct tensor *const *inputs = call->inputs;
-    struct attention_operands operands = {
-        .q = inputs[0], .k = inputs[1], .v = inputs[2], .mask = inputs[3], .y = call->outputs[0]};
-    attention_run_heads(call, call->params, &operands);
-    return 0;
-}
-
-static int fused_prepare(struct op_prepare *prepare)
-{
-    const struct fused_attention *fused = node_bytes(prepare->node, "plan", NULL);
-    struct attention *attention = prepare->params;
-    *attention = fused->attention;
-    prepare->run = fused_run;
-    int status = op_output(prepare, 0, &fused->shape);
-    return status < 0 ? status : attention_reserve(prepare, attention);
-}
-
-static double fused_cost(const struct node *node)
-{
-    const struct fused_attention *fused = node_bytes(node, "plan", NULL);
-    const struct attention *sizes = &fused->attention;
-    return (double)(sizes->batch * sizes->heads * sizes->queries) * (double)sizes->keys *
-           (double)(sizes->depth + sizes->value_depth);
-}
-
-const struct op fused_attention_ops[] = {
-    {.name = "FusedAttention",
-     .domain = DOMAIN_INTERNAL,
-     .since = 1,
-     .inputs = "F F F F?",
-     .outputs = "F",
-     .params_size = sizeof(struct attention),
-     .prepare = fused_prepare,
-     .cost = fused_cost},
-    {0},
-};
-
-/* Counting from the last, 1; an axis that the shape lacks has one element. */
-static size_t size_from_back(const ringside_shape *shape, int back)
-{
-    return back <= shape->rank ? (size_t)shape->dims[shape->rank - back] : 1;
-}
-
-static struct head_layout layout_of(const struct strided_view *view)
-{
-    size_t strides[AXES] = {0};
-    for (int axis = 0; axis < view->shape.rank; axis++)
-        strides[AXES - view->shape.rank + axis] = view->strides[axis];
-    return (struct head_layout){view->first, strides[0], strides[1], strides[2], strides[3]};
-}
 
 /* If `value` is another of its shape times a fixed scalar: that other, with `scale` updated. */
 static struct value *unscaled(struct value *value, double *scale)
@@ -108,6 +46,34 @@ static struct strided_view trace(struct value *value, bool can_be_transposed, do
     }
 }
 
+/* The same for dynamic shapes, through one transposition at most. It must take its input's last
+ * axis to that place, counted from the back. */
+static struct value *trace_dynamic(struct value *value, int back, struct axis_order *order,
+                                   double *scale)
+{
+    int last = value->shape.rank - 1;
+    *order = order_kept();
+    for (bool is_transposed = false;;) {
+        const struct node *node = value_producer(value);
+        struct value *source = scale ? unscaled(value, scale) : NULL;
+        struct axis_order found;
+        if (!source && !is_transposed && order_of_transpose(node, &found) &&
+            found.axes[last + 1 - back] == last) {
+            *order = found;
+            source = node->inputs[0];
+            is_transposed = true;
+        }
+        if (!source)
+            return value;
+        value = source;
+    }
+}
+
+static bool has_heads(const struct value *value)
+{
+    return value->shape.rank >= 2 && value->shape.rank <= ATTENTION_AXES;
+}
+
 /* The MatMul that `scores` is a multiple of, if nothing else uses what lies between. */
 static struct node *scaled_product(struct value *scores, double *scale)
 {
@@ -127,16 +93,10 @@ static struct node *masked_product(struct value *scores, struct value **mask, do
         *mask = sum->inputs[1 - side];
         *scale = 1;
         struct node *product = scaled_product(sum->inputs[side], scale);
-        if (product && value_elements(*mask) > 0 &&
-            shape_equal(&product->outputs[0]->shape, &scores->shape))
+        if (product && (*mask)->shape.rank >= 0)
             return product;
     }
     return NULL;
-}
-
-static bool has_heads(const struct value *value)
-{
-    return value_elements(value) > 0 && value->shape.rank >= 2 && value->shape.rank <= AXES;
 }
 
 static bool is_along_last_axis(const struct node *softmax)
@@ -154,6 +114,41 @@ static void replace_with_fused(struct node *node, struct value *const *inputs,
     value_replace(node->outputs[0], node_output(replacement, 0));
 }
 
+static void replace_with_dynamic(struct node *node, struct value *const *inputs,
+                                 const struct dynamic_attention *plan)
+{
+    struct node *replacement = graph_insert(node, "DynamicAttention", inputs, 4, 1);
+    node_set_bytes(replacement, "plan", plan, sizeof *plan);
+    value_replace(node->outputs[0], node_output(replacement, 0));
+}
+
+static void fuse_static(struct node *node, const struct node *product, struct value *mask,
+                        double scale)
+{
+    struct attention_views views = {.y = view_of_value(node->outputs[0])};
+    views.q = trace(product->inputs[0], false, &scale);
+    views.k = trace(product->inputs[1], true, &scale);
+    views.v = trace(node->inputs[1], false, NULL);
+    if (mask)
+        views.mask = view_of_value(mask);
+    struct fused_attention fused;
+    memset(&fused, 0, sizeof fused);
+    attention_of_views(&fused.attention, &views, scale);
+    replace_with_fused(
+        node, (struct value *[]){views.q.source, views.k.source, views.v.source, mask}, &fused);
+}
+
+static void fuse_dynamic(struct node *node, const struct node *product, struct value *mask,
+                         double scale)
+{
+    struct dynamic_attention plan = {.y = order_kept(), .scale = scale};
+    struct value *inputs[] = {[3] = mask};
+    inputs[0] = trace_dynamic(product->inputs[0], 1, &plan.q, &plan.scale);
+    inputs[1] = trace_dynamic(product->inputs[1], 2, &plan.k, &plan.scale);
+    inputs[2] = trace_dynamic(node->inputs[1], 1, &plan.v, NULL);
+    replace_with_dynamic(node, inputs, &plan);
+}
+
 int recognize_attention(struct node *node, struct error *error)
 {
     (void)error;
@@ -166,57 +161,41 @@ int recognize_attention(struct node *node, struct error *error)
     struct node *product = masked_product(softmax->inputs[0], &mask, &scale);
     if (!product || !has_heads(product->inputs[0]) || !has_heads(product->inputs[1]))
         return 0;
-
-    struct strided_view q = trace(product->inputs[0], false, &scale);
-    struct strided_view k = trace(product->inputs[1], true, &scale);
-    struct strided_view v = trace(node->inputs[1], false, NULL);
-    struct strided_view result = view_of_value(y), masking = {0};
-    if (mask)
-        masking = view_of_value(mask);
-
-    struct fused_attention fused;
-    memset(&fused, 0, sizeof fused);
-    struct attention *attention = &fused.attention;
-    attention->batch = size_from_back(&y->shape, 4);
-    attention->heads = size_from_back(&y->shape, 3);
-    attention->queries = size_from_back(&y->shape, 2);
-    attention->value_depth = size_from_back(&y->shape, 1);
-    attention->mask_keys = attention->keys = size_from_back(&k.shape, 1);
-    attention->depth = size_from_back(&q.shape, 1);
-    attention->heads_per_key = 1;
-    attention->left_window = attention->right_window = SIZE_MAX;
-    attention->scale = scale;
-    attention->q = layout_of(&q);
-    attention->v = layout_of(&v);
-    attention->mask = layout_of(&masking);
-    attention->y = layout_of(&result);
-    attention->k = layout_of(&k);
-    attention->k.column = attention->k.row;
-    attention->k.row = is_contiguous(&k, 1) ? 1 : layout_of(&k).column;
-    replace_with_fused(node, (struct value *[]){q.source, k.source, v.source, mask}, &fused);
+    if (value_elements(y) && value_elements(node->inputs[1]) &&
+        value_elements(product->inputs[0]) && value_elements(product->inputs[1]) &&
+        (!mask || value_elements(mask)) &&
+        shape_equal(&product->outputs[0]->shape, &softmax->inputs[0]->shape))
+        fuse_static(node, product, mask, scale);
+    else
+        fuse_dynamic(node, product, mask, scale);
     return 0;
 }
 
+/* Once a transposition is fused, the output's axes are no longer those of the heads. */
 int fuse_attention_transpose(struct node *node, struct error *error)
 {
     (void)error;
-    struct value *y = node->inputs[0];
-    const struct node *producer = value_sole_producer(y, "FusedAttention");
-    if (!producer)
+    const struct node *dynamic = value_sole_producer(node->inputs[0], "DynamicAttention");
+    const struct node *producer = value_sole_producer(node->inputs[0], "FusedAttention");
+    int last = node->inputs[0]->shape.rank - 1;
+    struct axis_order order, kept = order_kept();
+    if ((!dynamic && !producer) || !order_of_transpose(node, &order) || order.axes[last] != last)
         return 0;
+    if (dynamic) {
+        struct dynamic_attention plan;
+        memcpy(&plan, node_bytes(dynamic, "plan", NULL), sizeof plan);
+        if (memcmp(&plan.y, &kept, sizeof kept) != 0)
+            return 0;
+        plan.y = order;
+        replace_with_dynamic(node, dynamic->inputs, &plan);
+        return 0;
+    }
     struct fused_attention fused;
     memcpy(&fused, node_bytes(producer, "plan", NULL), sizeof fused);
-    struct strided_view plain = view_of_value(y), moved = view_of_value(node->outputs[0]);
-    size_t count;
-    const int64_t *order = node_ints(node, "perm", &count);
-    int rank = y->shape.rank;
-    /* Once a transposition is fused, the output's axes are no longer those of the heads. */
-    if (count == 0 || order[rank - 1] != rank - 1 || fused.is_transposed)
+    if (fused.is_transposed)
         return 0;
-
-    for (int axis = 0; axis < rank; axis++)
-        plain.strides[order[axis] < 0 ? order[axis] + rank : order[axis]] = moved.strides[axis];
-    fused.attention.y = layout_of(&plain);
+    struct strided_view moved = view_before_order(&node->outputs[0]->shape, &order);
+    fused.attention.y = head_layout_of(&moved);
     fused.is_transposed = true;
     replace_with_fused(node, producer->inputs, &fused);
     return 0;

@@ -128,24 +128,23 @@ static int dense_infer(struct node *node, struct error *error)
     return 0;
 }
 
-static inline struct matrix_product product_of(const struct op_call *call)
+/* The params belong to one instance. A copy would stall on the stores that precede it. */
+static inline const struct matrix_product *product_of(const struct op_call *call)
 {
-    const struct dense_params *params = call->params;
-    struct matrix_product product = params->product;
-    product.a = call->inputs[INPUT]->data;
-    product.b = call->inputs[PACKED]->data;
-    product.c = call->outputs[0]->data;
-    product.column_bias = floats_of(call->inputs[BIAS]);
-    product.column_scale = floats_of(call->inputs[SCALE]);
-    product.column_shift = floats_of(call->inputs[SHIFT]);
-    product.addend = floats_of(call->inputs[ADDEND]);
+    struct matrix_product *product = &((struct dense_params *)call->params)->product;
+    product->a = call->inputs[INPUT]->data;
+    product->b = call->inputs[PACKED]->data;
+    product->c = call->outputs[0]->data;
+    product->column_bias = floats_of(call->inputs[BIAS]);
+    product->column_scale = floats_of(call->inputs[SCALE]);
+    product->column_shift = floats_of(call->inputs[SHIFT]);
+    product->addend = floats_of(call->inputs[ADDEND]);
     return product;
 }
 
 static int dense_run(const struct op_call *call)
 {
-    struct matrix_product product = product_of(call);
-    share_product(&product, ((const struct dense_params *)call->params)->threads);
+    share_product(product_of(call), ((const struct dense_params *)call->params)->threads);
     return 0;
 }
 
@@ -153,11 +152,10 @@ static bool dense_resume(struct op_batch *batch)
 {
     struct matrix_product products[MATRIX_MAX_BATCH];
     for (size_t key = 0; key < batch->count; key++)
-        products[key] = product_of(batch->call(batch, key));
+        products[key] = *product_of(batch->call(batch, key));
     return batch_multiply(batch, products, 0, 1);
 }
 
-/* The params belong to one instance, and the direction is only a hint. */
 static int dense_alternating_run(const struct op_call *call)
 {
     struct matrix_product *product = &((struct dense_params *)call->params)->product;

@@ -3,25 +3,82 @@
 #include "engine/ops/movement/movement.h"
 #include "engine/ops/op.h"
 
-struct strided_view view_of_value(struct value *value)
+struct strided_view view_of_shape(const ringside_shape *shape)
 {
-    struct strided_view view = {.source = value, .shape = value->shape};
+    struct strided_view view = {.shape = *shape};
     for (int axis = 0; axis < view.shape.rank; axis++)
         if (view.shape.dims[axis] != 1)
             view.strides[axis] = shape_product(&view.shape, axis + 1, view.shape.rank);
     return view;
 }
 
-static void describe_transpose(const struct node *node, struct strided_view *view)
+struct strided_view view_of_value(struct value *value)
 {
-    struct strided_view input = *view;
+    struct strided_view view = view_of_shape(&value->shape);
+    view.source = value;
+    return view;
+}
+
+struct axis_order order_kept(void)
+{
+    struct axis_order order;
+    for (int axis = 0; axis < RINGSIDE_MAX_RANK; axis++)
+        order.axes[axis] = axis;
+    return order;
+}
+
+bool order_of_transpose(const struct node *node, struct axis_order *order)
+{
+    if (!node_is(node, "Transpose"))
+        return false;
     size_t count;
-    const int64_t *order = node_ints(node, "perm", &count);
-    int rank = input.shape.rank;
+    const int64_t *axes = node_ints(node, "perm", &count);
+    int rank = node->inputs[0]->shape.rank;
+    if (rank < 1 || (count && count != (size_t)rank))
+        return false;
+    unsigned named = 0;
+    *order = order_kept();
     for (int axis = 0; axis < rank; axis++) {
-        int64_t from = count ? order[axis] : rank - 1 - axis;
-        view->strides[axis] = input.strides[from < 0 ? from + rank : from];
+        if (op_axis(count ? axes[axis] : rank - 1 - axis, rank, &order->axes[axis], NULL) < 0)
+            return false;
+        named |= 1u << order->axes[axis];
     }
+    return named == (1u << rank) - 1;
+}
+
+ringside_shape shape_in_order(const ringside_shape *input, const struct axis_order *order)
+{
+    ringside_shape shape = *input;
+    for (int axis = 0; axis < input->rank; axis++)
+        shape.dims[axis] = input->dims[order->axes[axis]];
+    return shape;
+}
+
+struct strided_view view_in_order(const ringside_shape *input, const struct axis_order *order)
+{
+    struct strided_view plain = view_of_shape(input),
+                        view = {.shape = shape_in_order(input, order)};
+    for (int axis = 0; axis < input->rank; axis++)
+        view.strides[axis] = plain.strides[order->axes[axis]];
+    return view;
+}
+
+struct strided_view view_before_order(const ringside_shape *result, const struct axis_order *order)
+{
+    struct axis_order inverse = order_kept();
+    for (int axis = 0; axis < result->rank; axis++)
+        inverse.axes[order->axes[axis]] = axis;
+    return view_in_order(result, &inverse);
+}
+
+static bool describe_transpose(const struct node *node, struct strided_view *view)
+{
+    struct axis_order order;
+    if (!order_of_transpose(node, &order))
+        return false;
+    *view = view_in_order(&node->inputs[0]->shape, &order);
+    view->source = node->inputs[0];
+    return true;
 }
 
 static bool describe_gather(const struct node *node, struct strided_view *view)
@@ -76,13 +133,10 @@ static bool describe(const struct value *output, struct strided_view *view)
     if (!node || !value_elements(output) || !value_elements(node_input(node, 0)))
         return false;
     *view = view_of_value(node->inputs[0]);
-    bool moves = node_is(node, "Transpose");
-    if (moves)
-        describe_transpose(node, view);
-    else
-        moves = (node_is(node, "Gather") && describe_gather(node, view)) ||
-                (node_is(node, "Split") && describe_split(output, view)) ||
-                (node_is(node, "Slice") && describe_slice(node, view));
+    bool moves = describe_transpose(node, view) ||
+                 (node_is(node, "Gather") && describe_gather(node, view)) ||
+                 (node_is(node, "Split") && describe_split(output, view)) ||
+                 (node_is(node, "Slice") && describe_slice(node, view));
     view->shape = output->shape;
     return moves;
 }
