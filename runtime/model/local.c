@@ -1,9 +1,11 @@
 #include "model/local.h"
 
 #include "base/fpmode.h"
+#include "base/threads/team.h"
 #include "container/trial/trial.h"
 #include "model/files.h"
 #include "model/report.h"
+#include "shm/clock.h"
 
 #include <stdlib.h>
 
@@ -74,11 +76,22 @@ json_t *local_model_report(const struct local_model *model)
     return report_set(report, "constants", report_constants(model->generation));
 }
 
+static void find_own_cpus(struct team *team, cpu_set_t *cpus)
+{
+    (void)team;
+    if (sched_getaffinity(0, sizeof *cpus, cpus) < 0)
+        CPU_ZERO(cpus);
+}
+
 int local_model_profile(struct local_model *model, const struct tensor_list *inputs,
                         json_t **report, struct error *error)
 {
     uint64_t mode = fp_mode_flush_denormals();
+    struct team team = {.find_cpus = find_own_cpus, .poll_time_ns = NEVER};
+    team_lead(&team);
     int status = report_profile(model->generation, inputs, report, error);
+    team_lead(NULL);
+    team_stop(&team);
     fp_mode_set(mode);
     return status;
 }

@@ -184,3 +184,25 @@ TEST(a_shared_convolution_has_the_bits_of_a_whole_one)
     }
     CHECK(team.shared_jobs > cases / 2);
 }
+
+TEST(shared_pooling_has_the_bits_of_a_whole_one)
+{
+    const unsigned cases = 20;
+    for (unsigned i = 0; i < cases; i++) {
+        ptrdiff_t stride = (ptrdiff_t)between(1, 2);
+        struct pooling pooling = {
+            .rows = some_axis((ptrdiff_t)between(20, 60), stride, 3),
+            .columns = some_axis(40, stride, 1),
+            .channels = between(30, 70),
+            .row_counts = i % 2 ? pool + 1000 : NULL,
+            .column_counts = i % 2 ? pool + 2000 : NULL,
+        };
+        size_t count = (size_t)(pooling.rows.output * pooling.columns.output) * pooling.channels;
+        float *whole = calloc(2 * count, sizeof *whole);
+        pool_channels_last(&pooling, whole, pool);
+        share_pooling(&pooling, whole + count, pool, some_threads());
+        expect(memcmp(whole, whole + count, count * sizeof *whole) == 0, "case %u", i);
+        free(whole);
+    }
+    CHECK(team.shared_jobs > cases / 2);
+}

@@ -144,3 +144,30 @@ void share_convolution(const struct convolution *convolution, const struct convo
     else
         run_job(&job, (struct cut){convolution->outputs, PLANE_STEP}, parts, convolve_planes);
 }
+
+struct pooling_job {
+    const struct pooling *pooling;
+    float *output;
+    const float *input;
+};
+
+static void pool_rows(const void *context, struct team_part part)
+{
+    const struct pooling_job *job = context;
+    struct pooling own = *job->pooling;
+    struct cut_range rows = cut_range((struct cut){(size_t)own.rows.output, 1}, part);
+    own.rows = axis_part(own.rows, (ptrdiff_t)rows.first, (ptrdiff_t)(rows.end - rows.first));
+    own.row_counts = own.row_counts ? own.row_counts + rows.first : NULL;
+    size_t row_floats = (size_t)own.columns.output * own.channels;
+    pool_channels_last(&own, job->output + rows.first * row_floats, job->input);
+}
+
+void share_pooling(const struct pooling *pooling, float *output, const float *input,
+                   unsigned threads)
+{
+    const struct window_axis *rows = &pooling->rows, *columns = &pooling->columns;
+    double taps = (double)(rows->output * rows->taps) * (double)(columns->output * columns->taps);
+    unsigned parts = share_count(threads, DEPTHWISE_WORK * taps * (double)pooling->channels);
+    team_run(cut_parts((struct cut){(size_t)rows->output, 1}, parts), pool_rows,
+             &(struct pooling_job){pooling, output, input});
+}

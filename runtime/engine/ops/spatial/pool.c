@@ -1,6 +1,7 @@
 /* MaxPool, AveragePool and LpPool, and the first two for images with their channels last. */
 #include "engine/ops/cost.h"
 #include "engine/ops/element.h"
+#include "engine/ops/spatial/conv_share.h"
 #include "engine/ops/spatial/sliding_window.h"
 #include "engine/ops/spatial/spatial.h"
 
@@ -10,6 +11,7 @@ struct pool_params {
     struct sliding_window window;
     enum pool_kind kind;
     size_t planes;
+    unsigned threads;
     bool channels_last;
     bool counts_padding;
     bool column_major; /* of the indices */
@@ -45,11 +47,14 @@ static int tuned_run(const struct op_call *call)
         pooling.row_counts = rows;
         pooling.column_counts = columns;
     }
-    pool_kernel *kernel =
-        params->channels_last ? pool_channels_last : ISA_TABLE(pool_kernels)->windows;
-    for (size_t plane = 0; plane < params->planes; plane += pooling.channels)
-        kernel(&pooling, (float *)call->outputs[0]->data + plane * window->output_size,
-               (const float *)call->inputs[0]->data + plane * window->input_size);
+    for (size_t plane = 0; plane < params->planes; plane += pooling.channels) {
+        float *output = (float *)call->outputs[0]->data + plane * window->output_size;
+        const float *input = (const float *)call->inputs[0]->data + plane * window->input_size;
+        if (params->channels_last)
+            share_pooling(&pooling, output, input, params->threads);
+        else
+            ISA_TABLE(pool_kernels)->windows(&pooling, output, input);
+    }
     return 0;
 }
 
@@ -148,6 +153,7 @@ static int pool_prepare(struct op_prepare *prepare)
     params->counts_padding = node_int(node, "count_include_pad", 0);
     params->column_major = node_int(node, "storage_order", 0);
     params->channels_last = has_channels_last(node);
+    params->threads = share_threads(prepare);
     ringside_shape shape;
     int status = node_power(node, &params->power, prepare->error);
     if (status == 0)
