@@ -6,9 +6,10 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (VEC_REGISTERS / 8)
 #define ROW_VECTORS (8 * VEC_WIDTH <= PANEL_COLUMNS ? 8 : PANEL_COLUMNS / VEC_WIDTH)
+#define PAIR_VECTORS 4
 #define MAX_SUMS (TILE_ROWS * TILE_VECTORS)
 
-/* VEC_WIDTH elements of each type, as floats; bytes plus INT8_OFFSET. */
+/* VEC_WIDTH elements of each type, as floats. */
 #if defined(KERNEL_ISA_AVX512)
 VEC_INLINE vec load_float16(const void *from)
 {
@@ -33,7 +34,7 @@ VEC_INLINE vec load_float16(const void *from)
     return x;
 }
 
-/* These two load into both halves and move each element to its place in a lane, since a widening
+/* This loads into both halves and moves each element to its place in a lane, since a widening
  * across the halves is slow on AMD processors. An index with its top bit set gives zero. */
 VEC_INLINE vec load_bfloat16(const void *from)
 {
@@ -42,15 +43,9 @@ VEC_INLINE vec load_bfloat16(const void *from)
                                     (__m256i)places);
 }
 
-/* The low byte of this float counts in ones, so a level goes there with no conversion. */
-#define INT8_OFFSET (0x1p23f + 128)
-
 VEC_INLINE vec load_int8(const void *from)
 {
-    const vec_int places = (vec_int){0, 1, 2, 3, 4, 5, 6, 7} + (int32_t)0x80808000;
-    __m256i bytes = _mm256_broadcastq_epi64(_mm_loadl_epi64(from));
-    return (vec)((vec_int)_mm256_shuffle_epi8(bytes, (__m256i)places) ^
-                 vec_to_bits(vec_splat(INT8_OFFSET)));
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from)));
 }
 #elif defined(KERNEL_ISA_NEON)
 VEC_INLINE vec load_float16(const void *from)
@@ -86,16 +81,17 @@ VEC_INLINE vec load_int8(const void *from)
 }
 #endif
 
-#if !defined(INT8_OFFSET)
-#define INT8_OFFSET 0.0f
-#endif
+/* Not a layout, but MATRIX_INT8 with finite scales and zero points of 0. Its sums are scaled. */
+#define MATRIX_PLAIN_INT8 ((enum matrix_layout)(MATRIX_INT8 + 1))
 
 VEC_INLINE vec load_weights(enum matrix_layout layout, const char *row, const float *scales,
                             int vector)
 {
     size_t at = (size_t)vector * VEC_WIDTH;
+    if (layout == MATRIX_PLAIN_INT8)
+        return load_int8(row + at);
     if (layout == MATRIX_INT8)
-        return (load_int8(row + at) - (vec_load(scales + PANEL_COLUMNS + at) + INT8_OFFSET)) *
+        return (load_int8(row + at) - vec_load(scales + PANEL_COLUMNS + at)) *
                vec_load(scales + at);
     return layout == MATRIX_FLOAT16 ? load_float16(row + 2 * at) : load_bfloat16(row + 2 * at);
 }
@@ -121,11 +117,12 @@ static void finish_tile(const struct matrix_product *product, struct tile tile, 
 VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_layout layout,
                               struct tile tile, const uint16_t *list, size_t count)
 {
-    size_t within = tile.column % PANEL_COLUMNS, size = narrow_element_bytes(layout);
+    enum matrix_layout stored = layout == MATRIX_PLAIN_INT8 ? MATRIX_INT8 : layout;
+    size_t within = tile.column % PANEL_COLUMNS, size = narrow_element_bytes(stored);
     const void *panel =
-        (const char *)product->b + narrow_bytes(layout, product->depth, tile.column - within);
+        (const char *)product->b + narrow_bytes(stored, product->depth, tile.column - within);
     const float *scales = (const float *)panel + within;
-    const char *b = (const char *)panel + narrow_scale_bytes(layout) + within * size;
+    const char *b = (const char *)panel + narrow_scale_bytes(stored) + within * size;
     size_t a_stride = product->a_stride;
     const float *a = product->a + tile.row * a_stride;
 
@@ -136,7 +133,7 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
     for (size_t i = 0; i < count; i++) {
         size_t k = list ? list[i] : i;
         const char *row = b + k * PANEL_COLUMNS * size;
-        vec weights[TILE_VECTORS] = {0};
+        vec weights[PAIR_VECTORS] = {0};
         UNROLLED
         for (int r = 0; r < tile.rows; r++) {
             vec x = vec_splat(a[r * a_stride + k]);
@@ -144,16 +141,18 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
             UNROLLED
             for (int v = 0; v < tile.vectors; v++) {
                 if (r == 0)
-                    weights[v % TILE_VECTORS] = load_weights(layout, row, scales, v);
+                    weights[v % PAIR_VECTORS] = load_weights(layout, row, scales, v);
                 vec *sum = &sums[r * tile.vectors + v];
-                *sum = vec_fma(x, weights[v % TILE_VECTORS], *sum);
+                *sum = vec_fma(x, weights[v % PAIR_VECTORS], *sum);
             }
         }
     }
     /* A copy, so that the sums themselves stay in registers. */
     UNROLLED
     for (int i = 0; i < tile.rows * tile.vectors; i++)
-        finished[i] = sums[i];
+        finished[i] = layout == MATRIX_PLAIN_INT8
+                          ? sums[i] * vec_load(scales + i % tile.vectors * VEC_WIDTH)
+                          : sums[i];
     finish_tile(product, tile, finished);
 }
 
@@ -171,7 +170,8 @@ VEC_INLINE void multiply_row(const struct matrix_product *product, enum matrix_l
 VEC_INLINE void multiply_rows(const struct matrix_product *product, enum matrix_layout layout,
                               size_t first, size_t end)
 {
-    if (product->has_many_zeros && product->depth <= MAX_SPARSE_DEPTH && *product->b != 0) {
+    if (product->has_many_zeros && product->depth <= MAX_SPARSE_DEPTH &&
+        product->b[NARROW_IS_FINITE] != 0) {
         uint16_t list[MAX_SPARSE_DEPTH + 16];
         for (size_t row = first; row < end; row++)
             multiply_row(product, layout, row, list,
@@ -180,6 +180,13 @@ VEC_INLINE void multiply_rows(const struct matrix_product *product, enum matrix_
     }
     if ((end - first) % 2)
         multiply_row(product, layout, --end, NULL, product->depth);
+    if (end - first == 2) {
+        for (size_t column = product->first_column; column < columns_end(product);
+             column += (size_t)PAIR_VECTORS * VEC_WIDTH)
+            multiply_tile(product, layout, (struct tile){2, PAIR_VECTORS, first, column, 0}, NULL,
+                          product->depth);
+        return;
+    }
     for (size_t column = product->first_column; first < end && column < columns_end(product);
          column += (size_t)TILE_VECTORS * VEC_WIDTH) {
         size_t row = first;
@@ -202,6 +209,8 @@ void ISA_NAME(multiply_narrow)(const struct matrix_product *product, size_t firs
         multiply_rows(product, MATRIX_FLOAT16, first, end);
     else if (product->b_layout == MATRIX_BFLOAT16)
         multiply_rows(product, MATRIX_BFLOAT16, first, end);
+    else if (product->b[NARROW_IS_PLAIN] != 0)
+        multiply_rows(product, MATRIX_PLAIN_INT8, first, end);
     else
         multiply_rows(product, MATRIX_INT8, first, end);
 }

@@ -1,11 +1,14 @@
-/* A B in 16 or 8 bits, which products widen in registers. It is a line that starts with 1 if all
- * its elements are finite, and then row-major panels of PANEL_COLUMNS, padded with zeros. A panel
+/* A B in 16 or 8 bits, which products widen in registers. It is a line of floats that are 1 or 0,
+ * and then row-major panels of PANEL_COLUMNS, padded with zeros. A panel
  * of bytes starts with its columns' scales and zero points, as floats. */
 #pragma once
 
 #include "engine/kernels/matrix/layout.h"
 
 #include <stdint.h>
+
+/* In that line: all elements are finite; and so they are, and all zero points are 0 when signed. */
+enum { NARROW_IS_FINITE, NARROW_IS_PLAIN };
 
 #define NARROW_HEADER_BYTES (LINE_FLOATS * sizeof(float))
 

@@ -5,7 +5,7 @@
 #include <math.h>
 
 struct findings {
-    bool is_finite;
+    bool is_finite, has_zeros;
     float overflow;
 };
 
@@ -38,6 +38,7 @@ static void pack_bytes(const struct narrow_source *source, size_t column, void *
     int8_t *to = (int8_t *)panel + narrow_scale_bytes(MATRIX_INT8) + column % PANEL_COLUMNS;
     *scale = source->scales[column * source->scale_stride];
     *zero = (float)signed_level(source, source->zeros[column * source->zero_stride]);
+    findings->has_zeros |= *zero != 0;
     findings->is_finite &= isfinite(*scale * UINT8_MAX) != 0;
     for (size_t k = 0; k < source->depth; k++)
         to[k * PANEL_COLUMNS] = (int8_t)signed_level(source, from[k * source->depth_stride]);
@@ -55,6 +56,7 @@ float narrow_pack(void *packed, const struct narrow_source *source)
         else
             pack_halves(source, column, (uint16_t *)panel + within, &findings);
     }
-    *(float *)packed = findings.is_finite;
+    ((float *)packed)[NARROW_IS_FINITE] = findings.is_finite;
+    ((float *)packed)[NARROW_IS_PLAIN] = findings.is_finite && !findings.has_zeros;
     return findings.overflow;
 }

@@ -12,6 +12,7 @@ static const struct rewrite rewrites[] = {
     {STAGE_SIMPLIFY, "GroupedMatMul", widen_halves},
     {STAGE_SIMPLIFY, "MatMul", widen_halves},
     {STAGE_SIMPLIFY, "Mul", recognize_gated_activation},
+    {STAGE_LOWER, "Conv", narrow_conv},
     {STAGE_LOWER, "Gemm", lower_gemm},
     {STAGE_LOWER, "MatMul", lower_matmul},
     {STAGE_FUSE, NULL, fuse_into_dense},

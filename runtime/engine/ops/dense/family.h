@@ -19,4 +19,5 @@ int simplify_einsum(struct node *node, struct error *error);
 int lower_gemm(struct node *node, struct error *error);
 int lower_matmul(struct node *node, struct error *error);
 int fuse_into_dense(struct node *node, struct error *error);
+int narrow_conv(struct node *node, struct error *error);
 int narrow_dense(struct node *node, struct error *error);

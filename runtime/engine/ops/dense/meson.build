@@ -12,6 +12,7 @@ runtime_sources += files(
   'grouped.c',
   'matmul.c',
   'narrow.c',
+  'narrow_conv.c',
   'product.c',
   'quantized_matrix.c',
   'strided_view.c',

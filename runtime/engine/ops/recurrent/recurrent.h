@@ -24,6 +24,9 @@ enum recurrent_input {
     RECURRENT_INPUT_COUNT
 };
 
+/* The attribute "layouts" of those operators has an enum matrix_layout for each. */
+#define PACKED_MATRICES (RECURRENT_INPUT_COUNT - RECURRENT_PACKED_W)
+
 enum recurrent_output { RECURRENT_Y, RECURRENT_Y_H, RECURRENT_Y_C };
 
 /* A node's attributes, which are its state. */

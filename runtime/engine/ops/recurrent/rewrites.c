@@ -1,5 +1,11 @@
 #include "engine/ops/dense/dense.h"
-#include "engine/ops/recurrent/recurrent.h"
+#include "engine/ops/dense/narrow.h"
+#include "engine/ops/recurrent/sequence.h"
+
+/* A sequence keeps its weights in the cache from step to step. Beyond these bounds, a step takes as
+ * long as its arithmetic, to which widening only adds. */
+#define MAX_NARROW_ROWS 3
+#define NARROW_WEIGHTS_PER_ROW ((size_t)32 << 10)
 
 /* A node of one step, being taken apart. Its tensors are all matrices. */
 struct single_step {
@@ -135,12 +141,41 @@ int split_single_step(struct node *node, struct error *error)
 static bool is_packable(const struct value *weights)
 {
     return weights->is_constant && weights->type == RINGSIDE_FLOAT32 && weights->shape.rank == 3 &&
-           value_elements(weights) > 0;
+           weights->shape.dims[0] <= 2 && value_elements(weights) > 0;
+}
+
+/* Packs what insert_gates() gave, for products of so many rows, one direction after the other. */
+static int pack_gates(struct node *place, struct value *gates, size_t rows, struct value **packed,
+                      int64_t *layout, struct error *error)
+{
+    int status = infer_inserted(place, error);
+    if (status < 0 || !gates)
+        return status;
+    size_t directions = gates->shape.rank == 3 ? 2 : 1;
+    struct value *each[2] = {gates};
+    for (size_t i = 0; directions > 1 && i < directions; i++)
+        each[i] = insert_matrix(place, insert_slice(place, gates, 0, (int64_t)i, (int64_t)i + 1),
+                                gates->shape.dims[1], gates->shape.dims[2]);
+    if ((status = infer_inserted(place, error)) < 0 || !each[0] || !each[directions - 1])
+        return status;
+    bool is_bound_by_reading =
+        rows <= MAX_NARROW_ROWS && value_elements(each[0]) >= rows * NARROW_WEIGHTS_PER_ROW;
+    enum matrix_layout chosen =
+        is_bound_by_reading ? narrow_layout(each[0], true, rows) : MATRIX_PACKED;
+    if (chosen == MATRIX_PACKED || chosen != narrow_layout(each[directions - 1], true, rows)) {
+        *layout = MATRIX_PACKED;
+        *packed = insert_pack(place, gates, true);
+        return 0;
+    }
+    for (size_t i = 0; i < directions; i++)
+        each[i] = insert_narrow_pack(place, each[i], true, chosen);
+    *layout = chosen;
+    *packed = directions > 1 ? insert_concat(place, each, directions, 0) : each[0];
+    return 0;
 }
 
 int pack_recurrent_weights(struct node *node, struct error *error)
 {
-    (void)error;
     static const char *const types[] = {[RECURRENT_RNN] = "PackedRNN",
                                         [RECURRENT_GRU] = "PackedGRU",
                                         [RECURRENT_LSTM] = "PackedLSTM"};
@@ -152,14 +187,20 @@ int pack_recurrent_weights(struct node *node, struct error *error)
     memcpy(inputs, node->inputs, node->input_count * sizeof *inputs);
     int64_t units = r->shape.dims[2], width = r->shape.dims[1];
     int64_t at_once = resets_state_first(node->state) ? 2 * units : width;
-    inputs[RECURRENT_PACKED_W] = insert_pack(node, insert_gates(node, w, 0, width), true);
-    inputs[RECURRENT_PACKED_R] = insert_pack(node, insert_gates(node, r, 0, at_once), true);
-    if (at_once < width)
-        inputs[RECURRENT_PACKED_CANDIDATE] =
-            insert_pack(node, insert_gates(node, r, at_once, width), true);
+    struct value *gates[PACKED_MATRICES] = {
+        insert_gates(node, w, 0, width), insert_gates(node, r, 0, at_once),
+        at_once < width ? insert_gates(node, r, at_once, width) : NULL};
+    int64_t layouts[PACKED_MATRICES] = {0};
+    for (size_t i = 0; i < PACKED_MATRICES; i++) {
+        int status = pack_gates(node, gates[i], sequence_likely_rows(node, i > 0),
+                                &inputs[RECURRENT_PACKED_W + i], &layouts[i], error);
+        if (status < 0)
+            return status;
+    }
     struct node *packed =
         graph_insert(node, types[node->op->variant], inputs, COUNT_OF(inputs), node->output_count);
     node_copy_attributes(packed, node);
+    node_set_ints(packed, "layouts", layouts, PACKED_MATRICES);
     for (size_t i = 0; i < node->output_count; i++)
         value_replace(node->outputs[i], node_output(packed, i));
     return 0;

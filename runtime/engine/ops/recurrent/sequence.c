@@ -108,6 +108,16 @@ static int reserve_scratch(struct op_prepare *prepare, struct sequence *sequence
     return status;
 }
 
+size_t sequence_likely_rows(const struct node *node, bool of_state)
+{
+    struct extents e =
+        extents_of(node, &node->inputs[RECURRENT_X]->shape, &node->inputs[RECURRENT_R]->shape);
+    int64_t batch = MAX(e.batch, 1), block_steps = (BLOCK_ROWS - 1) / batch + 1;
+    if (of_state)
+        return (size_t)batch;
+    return (size_t)(batch * (e.steps < 0 ? block_steps : MIN(e.steps, block_steps)));
+}
+
 bool sequence_can_resume(const struct node *node)
 {
     const struct value *x = node->inputs[RECURRENT_X], *r = node->inputs[RECURRENT_R];
@@ -137,6 +147,7 @@ int sequence_prepare(struct op_prepare *prepare)
 
     const struct recurrent_attributes *attributes = prepare->state;
     struct sequence *sequence = prepare->params;
+    size_t layout_count;
     *sequence = (struct sequence){
         .attributes = attributes,
         .steps = (size_t)extents.steps,
@@ -144,7 +155,8 @@ int sequence_prepare(struct op_prepare *prepare)
         .features = (size_t)x->shape.dims[2],
         .units = (size_t)extents.units,
         .width = attributes->kind * (size_t)extents.units,
-        .is_packed = prepare->input_count > RECURRENT_PACKED_W,
+        .layouts =
+            prepare->node->op->domain ? node_ints(prepare->node, "layouts", &layout_count) : NULL,
         .threads = share_threads(prepare),
     };
     bool is_float32 = x->type == RINGSIDE_FLOAT32;

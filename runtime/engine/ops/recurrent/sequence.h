@@ -6,9 +6,9 @@
 struct sequence {
     const struct recurrent_attributes *attributes;
     size_t steps, batch, features, units;
-    size_t width; /* of all gates */
-    bool is_packed;
-    size_t block_steps; /* whose input products are made at once */
+    size_t width;           /* of all gates */
+    const int64_t *layouts; /* of the packed matrices, or NULL if there are none */
+    size_t block_steps;     /* whose input products are made at once */
     unsigned threads;
 
     /* Offsets in the scratch. */
@@ -18,6 +18,9 @@ struct sequence {
 int sequence_infer(struct node *node, struct error *error);
 int sequence_prepare(struct op_prepare *prepare);
 double sequence_cost(const struct node *node);
+
+/* Of the products with the state, or else with the input. A dynamic batch counts as 1. */
+size_t sequence_likely_rows(const struct node *node, bool of_state);
 
 /* Whether work ahead can stop within the node, soon enough that it need not be cut into tiles. */
 bool sequence_can_resume(const struct node *node);

@@ -33,12 +33,14 @@ static struct matrix_product gate_product(const struct sequence_pass *pass,
         .columns = columns,
         .depth = depth,
         .a_stride = depth,
-        .b = sequence->is_packed
+        .b = sequence->layouts
                  ? floats_of(inputs[packed]) +
                        pass->direction * (inputs[packed]->count / sequence->attributes->directions)
                  : floats_of(inputs[weights]) + (pass->direction * sequence->width + first) * depth,
         .b_stride = depth,
-        .b_layout = sequence->is_packed ? MATRIX_PACKED : MATRIX_TRANSPOSED,
+        .b_layout = sequence->layouts
+                        ? (enum matrix_layout)sequence->layouts[packed - RECURRENT_PACKED_W]
+                        : MATRIX_TRANSPOSED,
         .c_stride = sequence->width,
         .column_bias =
             bias ? bias + (2 * pass->direction + of_state) * sequence->width + first : NULL,
