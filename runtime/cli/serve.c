@@ -168,8 +168,8 @@ static int serve(const struct arguments *arguments, struct error *error)
         status = isa_check(error);
     if (status == 0)
         status = libraries_configure(settings.onnxruntime, settings.libtorch, error);
-    children_enable(
-        (struct child_settings){settings.onnxruntime, settings.libtorch, settings.mlock});
+    children_enable((struct child_settings){settings.onnxruntime, settings.libtorch, settings.mlock,
+                                            settings.load_timeout_ns});
     if (status == 0)
         status =
             service_run(&settings, (struct settings_reader){gather_settings, arguments}, error);

@@ -28,6 +28,7 @@ enum runtime_key {
     KEY_LOG_LEVEL,
     KEY_STATE_DIR,
     KEY_DRAIN_TIMEOUT,
+    KEY_LOAD_TIMEOUT,
     KEY_REPLAN_INTERVAL,
     KEY_MAX_USER_CLIENTS,
     KEY_MAX_USER_CHANNELS,
@@ -57,6 +58,8 @@ const struct option_spec runtime_option_specs[] = {
                        false},
     [KEY_DRAIN_TIMEOUT] = {"drain-timeout", "TIME", "how long SIGTERM waits for requests (5s)",
                            false},
+    [KEY_LOAD_TIMEOUT] = {"load-timeout", "TIME",
+                          "after this foreign code's load is ended (10min; 0: never)", false},
     [KEY_REPLAN_INTERVAL] = {"replan-interval", "TIME", "how often arenas can grow (1s; 0: never)",
                              false},
     [KEY_MAX_USER_CLIENTS] = {"max-user-clients", "N", "connections for each user (1024)", false},
@@ -93,6 +96,7 @@ void settings_init(struct settings *settings)
         .stats = true,
         .log_level = LOG_LEVEL_INFO,
         .drain_timeout_ns = 5 * SECOND,
+        .load_timeout_ns = 600 * SECOND,
         .replan_interval_ns = SECOND,
         .record_size = 8 * MIB,
         .record_limit = GIB,
@@ -228,6 +232,8 @@ static int set_runtime_key(struct settings *settings, enum runtime_key key, cons
         return set_path(&settings->libtorch, value, error);
     case KEY_DRAIN_TIMEOUT:
         return parse_duration(value, &settings->drain_timeout_ns, error);
+    case KEY_LOAD_TIMEOUT:
+        return parse_duration(value, &settings->load_timeout_ns, error);
     case KEY_REPLAN_INTERVAL:
         return parse_duration(value, &settings->replan_interval_ns, error);
     case KEY_MAX_USER_CLIENTS:
@@ -272,6 +278,7 @@ bool settings_agree(const struct settings *a, const struct settings *b, size_t k
         [KEY_STATE_DIR] =
             same_path(a->state_dir, b->state_dir) && a->saves_nothing == b->saves_nothing,
         [KEY_DRAIN_TIMEOUT] = a->drain_timeout_ns == b->drain_timeout_ns,
+        [KEY_LOAD_TIMEOUT] = a->load_timeout_ns == b->load_timeout_ns,
         [KEY_REPLAN_INTERVAL] = a->replan_interval_ns == b->replan_interval_ns,
         [KEY_MAX_USER_CLIENTS] = a->max_user_clients == b->max_user_clients,
         [KEY_MAX_USER_CHANNELS] = a->max_user_channels == b->max_user_channels,

@@ -35,6 +35,7 @@ struct settings {
     char *state_dir;            /* NULL: the default folder, or none */
     bool saves_nothing;         /* state-dir = none */
     int64_t drain_timeout_ns;   /* 5 s */
+    int64_t load_timeout_ns;    /* 10 min; 0: never */
     int64_t replan_interval_ns; /* 1 s; 0: never */
     int64_t max_user_clients;   /* for each user: 1024 */
     int64_t max_user_channels;  /* 4096 */

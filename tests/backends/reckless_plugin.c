@@ -55,6 +55,20 @@ static int run(const ringside_plugin_call *call)
     return 0;
 }
 
+static void hang_in(const char *stage)
+{
+    const char *wanted = getenv("RECKLESS_HANG");
+    while (wanted && strcmp(wanted, stage) == 0)
+        pause();
+}
+
+static int fold(void *const *constants, char *message) // NOLINT(readability-non-const-parameter)
+{
+    (void)constants, (void)message;
+    hang_in("fold");
+    return 0;
+}
+
 /* While the file $RECKLESS_FUSE exists, it cannot even be loaded. */
 const ringside_plugin *ringside_plugin_describe(void)
 {
@@ -73,10 +87,12 @@ const ringside_plugin *ringside_plugin_describe(void)
         .output_count = 2,
         .constants = &step,
         .constant_count = 1,
+        .fold = fold,
         .run = run,
     };
     const char *fuse = getenv("RECKLESS_FUSE");
     if (fuse && access(fuse, F_OK) == 0)
         abort();
+    hang_in("load");
     return &plugin;
 }

@@ -248,6 +248,17 @@ def test_restarts_back_off_and_a_failed_one_fails_requests(runtime):
     assert eventually(works) == 2
 
 
+@pytest.mark.parametrize("stage", ["load", "fold"])
+def test_a_load_that_hangs_fails_and_frees_the_name(monkeypatch, stage):
+    monkeypatch.setenv("RECKLESS_HANG", stage)
+    cause = "while it (loaded the model|took the weights), .*load-timeout of 1 s"
+    with ringside.serve(load_timeout="1s") as runtime:
+        with pytest.raises(ringside.Error, match=cause):
+            runtime.load("m", RECKLESS)
+        runtime.load("m", counter(), **STATE)
+        assert count(runtime.open("m")) == 1
+
+
 def test_a_long_run_shows_and_holds_up_no_other_model(beside_native):
     runtime, await_ticks = beside_native
     runtime.load("reckless", RECKLESS, **STATE)

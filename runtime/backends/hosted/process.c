@@ -225,6 +225,19 @@ bool child_limit_run(struct child_process *child, int64_t run_ns)
     return true;
 }
 
+static bool limit_call(struct child_process *child, const struct child_call *call, int64_t call_ns)
+{
+    if (call->runs)
+        return child_limit_run(child, call_ns / call->runs);
+    if (settings.load_timeout_ns == 0 || call_ns <= settings.load_timeout_ns)
+        return false;
+    struct error cause;
+    error_set(&cause, "was ended at the runtime's load-timeout of %g s" RAISE_IT,
+              (double)settings.load_timeout_ns / SECOND);
+    child_kill(child, cause.message);
+    return true;
+}
+
 static int answer_external(int socket, struct child_call *call)
 {
     struct message answer = {0};
@@ -247,7 +260,7 @@ static int await_reply(struct child_process *child, int socket, struct child_cal
         else if (status != -ETIMEDOUT)
             return status;
         else if (child_has_ended(child) || child_limit_memory(child) ||
-                 (call->runs && child_limit_run(child, (clock_now() - start) / call->runs)))
+                 limit_call(child, call, clock_now() - start))
             return -EPIPE;
         if (status < 0 && status != -ETIMEDOUT)
             return status;

@@ -16,6 +16,7 @@ struct child_settings {
     const char *onnxruntime; /* or NULL */
     const char *libtorch;
     bool locks_memory;
+    int64_t load_timeout_ns; /* for each call that makes no run; 0 for none */
 };
 
 /* From now on foreign backends run in children. Only for the `ringside` command, which they run
@@ -59,7 +60,7 @@ struct child_call {
     enum child_message kind;
     struct message request;
     struct message reply;
-    int runs;          /* how many it makes, each within the run-limit; 0 for no limit */
+    int runs;          /* how many it makes, each within the run-limit */
     const char *stage; /* for an error, as in "while it loaded the model" */
 
     /* For a load. Appends the file to `answer`. */

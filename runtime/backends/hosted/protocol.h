@@ -4,7 +4,7 @@
 
 #include "shm/message.h"
 
-/* The child's first argument. The others are the fields of struct child_settings, in order. */
+/* The child's first argument. The others are struct child_settings' first three fields. */
 #define CHILD_FLAG "--child"
 
 /* The child's end of its socket, and of a pipe whose hang-up kills it. */
