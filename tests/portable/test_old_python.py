@@ -1,4 +1,4 @@
-"""What Python 3.8 cannot evaluate, and ruff and vermin overlook: new spellings of types."""
+"""What Python 3.8 cannot evaluate, and ruff and vermin overlook."""
 
 import ast
 
@@ -36,12 +36,14 @@ def too_new(source):
                 yield node.lineno
             case ast.Call(ast.Name("isinstance"), [_, kinds]) if is_union(kinds):
                 yield node.lineno
+            case ast.Call(ast.Name("zip"), keywords=[_]):
+                yield node.lineno
             case ast.Assign([ast.Name(name)], value) if name[0].isupper() and not name.isupper():
                 if any(map(is_union, ast.walk(value))):
                     yield node.lineno
 
 
-def test_no_module_evaluates_a_type_that_python_3_8_lacks():
+def test_no_module_evaluates_what_python_3_8_lacks():
     found = [f"{path}:{line}" for path in SOURCES for line in too_new(path.read_text())]
     assert SOURCES and found == []
 
@@ -52,7 +54,8 @@ def test_no_module_evaluates_a_type_that_python_3_8_lacks():
         "from collections.abc import Sequence; Keys = Sequence[str]",
         "Path = str | None",
         "isinstance(value, list | tuple)",
+        "[a + b for a, b in zip(x, y, strict=True)]",
     ],
 )
-def test_such_a_type_is_noticed(source):
+def test_such_code_is_noticed(source):
     assert [*too_new(source)] == [1]

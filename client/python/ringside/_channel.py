@@ -106,9 +106,7 @@ class Channel(_core.Channel):
         inputs, outputs = old.tensors()
         grown: list[RawTensor] = [
             (name, number, _grown_shape(largest, shape), 0)
-            for (name, number, _, _), largest, shape in zip(
-                inputs, old.largest_shapes(), shapes, strict=True
-            )
+            for (name, number, _, _), largest, shape in zip(inputs, old.largest_shapes(), shapes)
         ]
         return self._open_ring(grown, _grown_outputs(outputs, needed) if needed else outputs)
 
