@@ -123,7 +123,7 @@ static int await_model(const ringside_channel *channel)
     int status;
     while ((status = ringside_digest(channel->client, model, 0, digest)) == -EBUSY &&
            clock_now() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = LOADING_LOOK_INTERVAL}, NULL);
+        clock_sleep(LOADING_LOOK_INTERVAL);
     return status;
 }
 

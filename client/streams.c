@@ -82,6 +82,6 @@ int ringside_wait_stream_empty(ringside_client *client, const char *stream, int6
         if (left <= 0)
             return failure(-ETIMEDOUT, "the wait timed out with %zu requests in flight",
                            (size_t)count);
-        nanosleep(&(struct timespec){.tv_nsec = left < pause ? left : pause}, NULL);
+        clock_sleep(left < pause ? left : pause);
     }
 }

@@ -42,6 +42,12 @@ static inline struct timespec clock_until(int64_t deadline)
     return (struct timespec){.tv_sec = left / SECOND, .tv_nsec = left % SECOND};
 }
 
+/* A signal can end it early. */
+static inline void clock_sleep(int64_t duration)
+{
+    nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

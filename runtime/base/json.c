@@ -17,6 +17,39 @@ char *json_print(const json_t *value, size_t flags)
     return NULL;
 }
 
+char *json_print_new(json_t *value)
+{
+    char *text = value ? json_print(value, JSON_COMPACT) : NULL;
+    json_decref(value);
+    return text;
+}
+
+json_t *json_append(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+json_t *json_put(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+const char *json_text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+bool json_agree_on(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
 json_t *json_any_real(double value)
 {
     return isnan(value) ? json_null() : json_real(isinf(value) ? copysign(DBL_MAX, value) : value);

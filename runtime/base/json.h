@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <ringside/tensor.h>
+#include <stdbool.h>
 
 /* Flags of our own, for models. The first takes NaN and Infinity, as json_any_real() keeps them,
  * and integers of any size. With the second, a real is the float32 nearest to its text. */
@@ -18,6 +19,19 @@ int json_parse(const void *text, size_t size, size_t flags, json_t **value, stru
 
 /* As json_dumps(), which overlooks some failed allocations and goes on with text missing. */
 char *json_print(const json_t *value, size_t flags);
+
+/* The same, compact, for a value that it takes over and that can be NULL. */
+char *json_print_new(json_t *value);
+
+/* Both take over their arguments, and give NULL if either is NULL. */
+json_t *json_append(json_t *list, json_t *item);
+json_t *json_put(json_t *object, const char *key, json_t *value);
+
+/* NULL unless the object has a string under that key. */
+const char *json_text_in(const json_t *object, const char *key);
+
+/* Whether both objects have that member, with equal values. */
+bool json_agree_on(const json_t *a, const json_t *b, const char *key);
 
 /* jansson holds only finite numbers: NaN becomes null, and infinity the greatest float64. */
 json_t *json_any_real(double value);

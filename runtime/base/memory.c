@@ -1,11 +1,11 @@
 #include "base/memory.h"
 
 #include "base/checked.h"
+#include "base/files/file.h"
 #include "base/sizes.h"
 #include "base/threads/interrupt.h"
 #include "base/threads/thread.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -45,12 +45,9 @@ struct kernel_file {
 static void read_kernel_file(const char *folder, const char *name, struct kernel_file *file)
 {
     char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
-    int fd = length < (int)sizeof path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    ssize_t got = fd < 0 ? 0 : read(fd, file->text, sizeof file->text - 1);
-    file->text[got > 0 ? got : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
+    *file->text = '\0';
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path)
+        file_read_start(path, file->text, sizeof file->text);
 }
 
 /* The number after `key`, or 0. */

@@ -88,7 +88,7 @@ int print_outcome(const struct arguments *arguments, const char *kind, const cha
 
 const char *member_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = json_text_in(object, key);
     return text ? text : "";
 }
 

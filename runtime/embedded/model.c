@@ -44,17 +44,10 @@ static int set_option(void *options, const char *key, const char *value, struct 
     return model_options_set(options, key, value, error);
 }
 
-static int open_nothing(void *context, const char *name)
-{
-    (void)context;
-    (void)name;
-    return -ENOENT;
-}
-
 static int load(const char *path, int fd, const struct model_options *options,
                 struct generation **generation, struct error *error)
 {
-    struct model_files files = {.name = "memory", .open_external = open_nothing};
+    struct model_files files = {.name = "memory"};
     int status = fd < 0 ? model_files_read(path, options, &files, error)
                         : model_files_copy(&files, fd, options, error);
     if (status < 0)
@@ -109,10 +102,7 @@ void embedded_model_release(struct embedded_model *model)
 char *embedded_model_describe(const struct embedded_model *model)
 {
     json_t *report = report_program(model->generation);
-    report = report_set(report, "digest", json_string(model->generation->digest.hex));
-    report = report_set(report, "generation", report_number(model->generation->number));
-    report = report_set(report, "onnx", report_onnx(model->generation));
-    char *text = report ? json_print(report, JSON_COMPACT) : NULL;
-    json_decref(report);
-    return text;
+    report = json_put(report, "digest", json_string(model->generation->digest.hex));
+    report = json_put(report, "generation", report_number(model->generation->number));
+    return json_print_new(json_put(report, "onnx", report_onnx(model->generation)));
 }

@@ -59,7 +59,7 @@ static json_int_t offset_in(const json_t *span, size_t index)
 static int read_tensor(const char *name, json_t *entry, struct bytes data, struct tensor_list *list,
                        struct error *error)
 {
-    const char *type_name = json_string_value(json_object_get(entry, "dtype"));
+    const char *type_name = json_text_in(entry, "dtype");
     const json_t *dims = json_object_get(entry, "shape");
     const json_t *span = json_object_get(entry, "data_offsets");
     json_int_t begin = offset_in(span, 0);

@@ -78,7 +78,7 @@ int model_files_read(const char *path, const struct model_options *options,
 
 static int read_external(struct model_files *files, struct external_file *file, struct error *error)
 {
-    int fd = files->open_external(files->context, file->name);
+    int fd = files->open_external ? files->open_external(files->context, file->name) : -ENOENT;
     if (fd == -EXDEV)
         return fail(error, -EINVAL, "external data \"%s\" lies outside the model's folder",
                     file->name);
@@ -177,8 +177,8 @@ static void keep_for_recordings(const struct model_files *files, struct spool *s
     for (const struct external_file *file = files->externals; file; file = file->next) {
         bytes += file->contents.size;
         model->file_list =
-            report_append(model->file_list, json_pack("{so so}", "name", json_text(file->name),
-                                                      "bytes", report_number(file->contents.size)));
+            json_append(model->file_list, json_pack("{so so}", "name", json_text(file->name),
+                                                    "bytes", report_number(file->contents.size)));
     }
     if (model->file_list && bytes <= MAX_KEPT_FILE_BYTES)
         spool_add(spool, bytes, write_all, files, &model->files, NULL);
@@ -260,7 +260,7 @@ json_t *model_files_external_names(const struct model_files *files)
 {
     json_t *names = json_array();
     for (const struct external_file *file = files->externals; file; file = file->next)
-        names = report_append(names, json_string_nocheck(file->name));
+        names = json_append(names, json_string_nocheck(file->name));
     return names;
 }
 

@@ -18,7 +18,7 @@ struct model_files {
     const char *name; /* as the user knows it; NULL for the runtime's own saved copy */
     struct bytes contents;
     struct external_file *externals;
-    file_opener *open_external;
+    file_opener *open_external; /* NULL if there are none to open */
     void *context;
     size_t size_limit; /* for them all together */
     size_t size;       /* so far */

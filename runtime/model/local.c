@@ -1,6 +1,7 @@
 #include "model/local.h"
 
 #include "base/fpmode.h"
+#include "base/json.h"
 #include "base/threads/team.h"
 #include "container/trial/trial.h"
 #include "model/files.h"
@@ -72,8 +73,8 @@ int local_model_run(struct local_model *model, const struct tensor_list *inputs,
 json_t *local_model_report(const struct local_model *model)
 {
     json_t *report = report_program(model->generation);
-    report = report_set(report, "digest", json_string(model->generation->digest.hex));
-    return report_set(report, "constants", report_constants(model->generation));
+    report = json_put(report, "digest", json_string(model->generation->digest.hex));
+    return json_put(report, "constants", report_constants(model->generation));
 }
 
 static void find_own_cpus(struct team *team, cpu_set_t *cpus)

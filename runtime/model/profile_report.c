@@ -37,8 +37,8 @@ static json_t *report_operators(const struct profile *profile)
     qsort(sums, count, sizeof *sums, slowest_first);
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        list = report_append(list, json_pack("{so sI sI}", "operator", json_text(sums[i].type),
-                                             "nodes", sums[i].nodes, "ns", sums[i].ns));
+        list = json_append(list, json_pack("{so sI sI}", "operator", json_text(sums[i].type),
+                                           "nodes", sums[i].nodes, "ns", sums[i].ns));
     free(sums);
     return list;
 }
@@ -61,7 +61,7 @@ int report_profile(struct generation *generation, const struct tensor_list *inpu
     json_t *nodes = json_array();
     json_int_t nodes_ns = 0;
     for (size_t i = 0; i < profile.node_count; i++) {
-        nodes = report_append(nodes, report_node(&profile.nodes[i], profile.runs));
+        nodes = json_append(nodes, report_node(&profile.nodes[i], profile.runs));
         nodes_ns += profile.nodes[i].ns;
     }
     *report = json_pack("{sI sI so so}", "run_ns", (json_int_t)profile.run_ns, "nodes_ns", nodes_ns,

@@ -3,27 +3,11 @@
 #include "base/json.h"
 #include "container/contract.h"
 
-json_t *report_append(json_t *list, json_t *item)
-{
-    if (json_array_append_new(list, item) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
-}
-
-json_t *report_set(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 static json_t *report_values(const struct model_options *options, const char *key)
 {
     json_t *values = json_array();
     for (size_t i = 0; model_option(options, key, i); i++)
-        values = report_append(values, json_text(model_option(options, key, i)));
+        values = json_append(values, json_text(model_option(options, key, i)));
     return values;
 }
 
@@ -34,10 +18,24 @@ json_t *report_options(const struct model_options *options)
         const char *value = model_option(options, spec->key, 0);
         if (value)
             report =
-                report_set(report, spec->key,
-                           spec->repeatable ? report_values(options, spec->key) : json_text(value));
+                json_put(report, spec->key,
+                         spec->repeatable ? report_values(options, spec->key) : json_text(value));
     }
     return report;
+}
+
+int option_from_report(struct model_options *options, const char *key, const json_t *value,
+                       struct error *error)
+{
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
+    int status = 0;
+    for (size_t i = 0; i < count && status == 0; i++) {
+        const char *text =
+            json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+        status = text ? model_options_set(options, key, text, error)
+                      : fail(error, -EINVAL, "its saved option \"%s\" is damaged", key);
+    }
+    return status;
 }
 
 static json_t *report_carry(const struct compiled_model *model, bool windows)
@@ -52,12 +50,12 @@ static json_t *report_carry(const struct compiled_model *model, bool windows)
         json_t *entry =
             json_pack("{so ss so}", "input", json_text(tensor->name), "type",
                       ringside_type_name(tensor->type), "shape", json_shape(&tensor->shape));
-        entry = windows ? report_set(entry, "axis", json_integer(item->axis))
-                        : report_set(entry, "output",
-                                     json_text(model->program->outputs[item->output].name));
+        entry = windows ? json_put(entry, "axis", json_integer(item->axis))
+                        : json_put(entry, "output",
+                                   json_text(model->program->outputs[item->output].name));
         if (item->history.frames)
-            entry = report_set(entry, "frames", json_integer(item->history.frames));
-        list = report_append(list, entry);
+            entry = json_put(entry, "frames", json_integer(item->history.frames));
+        list = json_append(list, entry);
     }
     return list;
 }
@@ -72,7 +70,7 @@ static json_t *report_metadata(const struct generation *generation, bool contrac
         if (contract_only && !contract_holds(&generation->model->options, name))
             continue;
         json_t *key = json_text(name);
-        report = report_set(report, json_string_value(key), json_text(json_string_value(value)));
+        report = json_put(report, json_string_value(key), json_text(json_string_value(value)));
         json_decref(key);
     }
     json_decref(all);
@@ -100,22 +98,22 @@ json_t *report_program(const struct generation *generation)
     struct program_usage usage = compiled_model_usage(model);
 
     json_t *report = json_pack("{ss}", "backend", model->backend->name);
-    report = report_set(report, "backend_reason", json_text(model->reason));
-    report = report_set(report, "device", json_text(device ? device : "cpu"));
-    report = report_set(report, "options", report_options(&model->options));
-    report = report_set(report, "inputs",
-                        json_tensors(signature->inputs.tensors, signature->inputs.count));
-    report = report_set(report, "outputs",
-                        json_tensors(signature->outputs.tensors, signature->outputs.count));
-    report = report_set(report, "states", report_carry(model, false));
-    report = report_set(report, "windows", report_carry(model, true));
-    report = report_set(report, "metadata", report_metadata(generation, false));
-    report = report_set(report, "contract", report_metadata(generation, true));
-    report = report_set(report, "weight_bytes", report_number(generation->blob.size));
-    report = report_set(report, "weight_type_change", report_change(&generation->narrowing));
-    report = report_set(report, "arena_bytes", report_number(usage.arena_bytes));
-    report = report_set(report, "overflows", report_number(usage.overflows));
-    return report_set(report, "run_ns", run_ns ? json_integer(run_ns) : json_null());
+    report = json_put(report, "backend_reason", json_text(model->reason));
+    report = json_put(report, "device", json_text(device ? device : "cpu"));
+    report = json_put(report, "options", report_options(&model->options));
+    report = json_put(report, "inputs",
+                      json_tensors(signature->inputs.tensors, signature->inputs.count));
+    report = json_put(report, "outputs",
+                      json_tensors(signature->outputs.tensors, signature->outputs.count));
+    report = json_put(report, "states", report_carry(model, false));
+    report = json_put(report, "windows", report_carry(model, true));
+    report = json_put(report, "metadata", report_metadata(generation, false));
+    report = json_put(report, "contract", report_metadata(generation, true));
+    report = json_put(report, "weight_bytes", report_number(generation->blob.size));
+    report = json_put(report, "weight_type_change", report_change(&generation->narrowing));
+    report = json_put(report, "arena_bytes", report_number(usage.arena_bytes));
+    report = json_put(report, "overflows", report_number(usage.overflows));
+    return json_put(report, "run_ns", run_ns ? json_integer(run_ns) : json_null());
 }
 
 json_t *report_constants(const struct generation *generation)
@@ -132,7 +130,7 @@ json_t *report_constants(const struct generation *generation)
         const struct constant *constant = &program->constants[i];
         const ringside_tensor *tensor = &constant->tensor;
         const char *original = constant->original_name ? constant->original_name : tensor->name;
-        list = report_append(
+        list = json_append(
             list, json_pack("{so so ss ss so so sb}", "name", json_text(tensor->name),
                             "original_name", json_text(original), "kind", kinds[constant->kind],
                             "type", ringside_type_name(tensor->type), "shape",

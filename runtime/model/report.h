@@ -9,6 +9,10 @@
 /* {"state": ["h=h_next"], "planner": "bump"}: a list for each repeatable key. */
 json_t *report_options(const struct model_options *options);
 
+/* Sets one member of such a report, which a file has kept. */
+int option_from_report(struct model_options *options, const char *key, const json_t *value,
+                       struct error *error);
+
 /* backend, backend_reason, device, options, inputs, outputs, states, windows, metadata, contract,
  * weight_bytes, weight_type_change, arena_bytes, overflows and run_ns. */
 json_t *report_program(const struct generation *generation);
@@ -27,7 +31,3 @@ int report_profile(struct generation *generation, const struct tensor_list *inpu
                    struct error *error);
 
 json_t *report_number(uint64_t number);
-
-/* Both take over their arguments, and give NULL if either is NULL. */
-json_t *report_append(json_t *list, json_t *item);
-json_t *report_set(json_t *object, const char *key, json_t *value);

@@ -83,17 +83,9 @@ static int keep_weights(struct spool *spool, const struct generation *generation
     return status;
 }
 
-/* Takes over the value. */
-static char *print(json_t *value)
-{
-    char *text = value ? json_print(value, JSON_COMPACT) : NULL;
-    json_decref(value);
-    return text;
-}
-
 static char *describe_model(uint32_t number, const char *name, const struct signature *signature)
 {
-    return print(
+    return json_print_new(
         json_pack("{so so so so}", "number", report_number(number), "name", json_text(name),
                   "inputs", json_tensors(signature->inputs.tensors, signature->inputs.count),
                   "outputs", json_tensors(signature->outputs.tensors, signature->outputs.count)));
@@ -104,8 +96,8 @@ static json_t *describe_files(const struct catalog_entry *entry, const json_t *l
     json_t *files = json_array();
     for (size_t i = 0; entry->files && i < json_array_size(list); i++) {
         json_t *name = json_sprintf("files/%" PRIu64 ".%zu", entry->files->serial, i);
-        files = report_append(
-            files, report_set(json_deep_copy(json_array_get(list, i)), "attachment", name));
+        files = json_append(files,
+                            json_put(json_deep_copy(json_array_get(list, i)), "attachment", name));
     }
     return files;
 }
@@ -117,12 +109,12 @@ static char *describe(const struct catalog_entry *entry, const char *name,
     json_t *weights = entry->weights
                           ? json_sprintf("files/%" PRIu64 ".safetensors", entry->weights->serial)
                           : json_null();
-    return print(json_pack("{so so so ss so ss so so so}", "model", report_number(entry->model),
-                           "name", json_text(name), "generation", report_number(entry->generation),
-                           "digest", generation->digest.hex, "source",
-                           json_text(generation->source), "backend", model->backend->name,
-                           "options", report_options(&model->options), "files",
-                           describe_files(entry, model->file_list), "weights", weights));
+    return json_print_new(
+        json_pack("{so so so ss so ss so so so}", "model", report_number(entry->model), "name",
+                  json_text(name), "generation", report_number(entry->generation), "digest",
+                  generation->digest.hex, "source", json_text(generation->source), "backend",
+                  model->backend->name, "options", report_options(&model->options), "files",
+                  describe_files(entry, model->file_list), "weights", weights));
 }
 
 static struct catalog_entry *create_entry(struct catalog *catalog, uint32_t model, const char *name,

@@ -27,8 +27,8 @@ static bool parse_shape(const json_t *list, ringside_shape *shape)
 
 static bool parse_tensor(const json_t *entry, ringside_tensor *tensor)
 {
-    const char *type = json_string_value(json_object_get(entry, "type"));
-    tensor->name = json_string_value(json_object_get(entry, "name"));
+    const char *type = json_text_in(entry, "type");
+    tensor->name = json_text_in(entry, "name");
     for (ringside_type each = RINGSIDE_FLOAT32; type && each <= RINGSIDE_BFLOAT16; each++)
         if (ringside_type_size(each) && strcmp(type, ringside_type_name(each)) == 0)
             tensor->type = each;
@@ -43,7 +43,7 @@ static int parse_description(struct recorded_model *model, struct error *error)
     const json_t *inputs = json_object_get(model->description, "inputs");
     const json_t *outputs = json_object_get(model->description, "outputs");
     model->number = (uint32_t)json_integer_value(json_object_get(model->description, "number"));
-    model->name = json_string_value(json_object_get(model->description, "name"));
+    model->name = json_text_in(model->description, "name");
     model->input_count = json_array_size(inputs);
     model->output_count = json_array_size(outputs);
     size_t count = model->input_count + model->output_count;

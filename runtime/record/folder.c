@@ -195,7 +195,7 @@ static void *run_folder(void *argument)
     struct record_folder *folder = argument;
     struct error error;
     for (bool is_last = false; !is_last;) {
-        nanosleep(&(struct timespec){.tv_nsec = FOLLOWING_INTERVAL}, NULL);
+        clock_sleep(FOLLOWING_INTERVAL);
         is_last = atomic_load(&folder->is_stopping);
         follower_poll(folder->follower, write_event, folder, &error); /* or it shows as a gap */
         mind_files(folder, &error);
@@ -238,7 +238,7 @@ bool record_folder_stop(struct record_folder *folder, int64_t deadline)
     while (!atomic_load(&folder->is_done)) {
         if (clock_now() > deadline)
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        clock_sleep(MILLISECOND);
     }
     pthread_join(folder->thread, NULL);
     follower_destroy(folder->follower);

@@ -129,6 +129,6 @@ void transfers_end(struct transfer **transfers, int64_t deadline)
         int how = clock_now() < deadline ? SHUT_RD : SHUT_RDWR;
         for (const struct transfer *transfer = *transfers; transfer; transfer = transfer->next)
             shutdown(transfer->socket, how);
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        clock_sleep(MILLISECOND);
     }
 }

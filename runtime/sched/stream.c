@@ -190,7 +190,7 @@ bool stream_destroy(struct stream *stream, struct io_loop *from, int64_t deadlin
     while (pthread_tryjoin_np(stream->thread, NULL) != 0) {
         if (clock_now() > deadline)
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
+        clock_sleep(200 * MICROSECOND);
     }
     io_close(&stream->loop);
     free(stream);

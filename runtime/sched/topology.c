@@ -1,5 +1,6 @@
 #include "sched/topology.h"
 
+#include "base/files/file.h"
 #include "base/pages.h"
 
 #include <ctype.h>
@@ -12,20 +13,10 @@
 /* Of the fastest core's speed. Cores of one type differ by less. */
 #define SLOW_CORE_SHARE 0.8
 
-bool read_system_line(const char *path, char *text, size_t size)
-{
-    FILE *file = fopen(path, "re");
-    bool found = file && fgets(text, (int)size, file);
-    if (file)
-        fclose(file);
-    text[found ? strcspn(text, "\n") : 0] = '\0';
-    return found;
-}
-
 static void read_cpu_list(const char *path, cpu_set_t *cpus)
 {
     char text[CPU_LIST_SIZE];
-    if (!read_system_line(path, text, sizeof text) || parse_cpu_list(text, cpus, NULL) < 0)
+    if (!file_read_line(path, text, sizeof text) || parse_cpu_list(text, cpus, NULL) < 0)
         CPU_ZERO(cpus);
 }
 
@@ -53,7 +44,7 @@ static double read_speed(const char *root, int cpu, const char *file)
     char path[PATH_MAX];
     char text[32];
     snprintf(path, sizeof path, "%s" CPU_FOLDER "/cpu%d/%s", root, cpu, file);
-    return read_system_line(path, text, sizeof text) ? strtod(text, NULL) : 0;
+    return file_read_line(path, text, sizeof text) ? strtod(text, NULL) : 0;
 }
 
 static cpu_set_t slow_by(const char *root, const cpu_set_t *usable, const char *file)

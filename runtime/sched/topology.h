@@ -25,9 +25,6 @@ int topology_read(struct topology *topology, struct error *error);
  * under `root`. */
 cpu_set_t topology_read_slow_cpus(const char *root, const cpu_set_t *usable);
 
-/* The first line of a file in /sys or /proc; false, and empty text, if there is none. */
-bool read_system_line(const char *path, char *text, size_t size);
-
 /* Room for any list that format_cpu_list() writes. */
 #define CPU_LIST_SIZE (4 * CPU_SETSIZE)
 

@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "model/report.h"
 #include "service/streams.h"
 #include "shm/clock.h"
 
@@ -66,7 +65,7 @@ static json_t *warn_of_delay(const struct neighbours *neighbours, size_t stream,
               slow.model->name, (double)slow.run_ns / MILLISECOND,
               neighbours->service->streams[stream].settings.name,
               neighbours->fastest[stream].model->name);
-    return report_append(warnings, json_text(text.message));
+    return json_append(warnings, json_text(text.message));
 }
 
 static json_t *warn_of_missing_stream(struct service *service, const struct served_model *model,
@@ -80,7 +79,7 @@ static json_t *warn_of_missing_stream(struct service *service, const struct serv
         struct error text;
         error_set(&text, "model \"%s\" uses the default stream until there is a stream \"%s\"",
                   model->name, name);
-        warnings = report_append(warnings, json_text(text.message));
+        warnings = json_append(warnings, json_text(text.message));
     }
     generation_set_release(&generations);
     return warnings;

@@ -1,7 +1,6 @@
 #include "service/recording.h"
 
 #include "base/json.h"
-#include "model/report.h"
 #include "record/folder.h"
 #include "record/transfers.h"
 #include "sched/tap.h"
@@ -57,7 +56,7 @@ static int read_names(struct task *task, json_t **names)
         struct served_model *model;
         if (!registry_find(task->service, name))
             return registry_find_ready(task->service, name, &model, task_error(task));
-        *names = report_append(*names, json_text(name));
+        *names = json_append(*names, json_text(name));
     }
     return *names ? task_check_request(task) : fail_memory(task_error(task));
 }

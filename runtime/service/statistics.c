@@ -1,5 +1,6 @@
 #include "service/statistics.h"
 
+#include "base/files/file.h"
 #include "base/log.h"
 #include "service/calls/calls.h"
 #include "service/children/loans.h"
@@ -7,7 +8,6 @@
 #include "service/runs.h"
 #include "shm/clock.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -203,11 +203,7 @@ static void read_command(pid_t pid, char *command, size_t size)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/comm", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, command, size - 1);
-    command[length > 0 ? length - 1 : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
+    file_read_line(path, command, size);
 }
 
 static void label_clients(const struct service *service, struct stats_labels *labels)

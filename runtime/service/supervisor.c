@@ -76,7 +76,7 @@ void supervisor_hand_over(struct supervisor *supervisor, pid_t successor)
     for (int tries = 0; supervisor->socket >= 0 && tries < HAND_OVER_TRIES; tries++) {
         if (notify(supervisor, message))
             break;
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        clock_sleep(MILLISECOND);
     }
     supervisor_close(supervisor);
     supervisor->socket = -1;

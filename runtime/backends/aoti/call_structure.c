@@ -23,7 +23,7 @@ static json_t *parse(struct writer *writer, const char *text)
 
 static const char *member_string(const json_t *node, const char *key)
 {
-    const char *text = json_string_value(json_object_get(node, key));
+    const char *text = json_text_in(node, key);
     return text ? text : "";
 }
 

@@ -49,7 +49,7 @@ static int refuse_proxied_operators(zip_t *archive, struct error *error)
     json_t *proxied = NULL;
     int status = read_object(archive, index, &proxied, error);
     const json_t *first = json_array_get(json_object_get(proxied, "nodes"), 0);
-    const char *name = json_string_value(json_object_get(json_object_get(first, "node"), "target"));
+    const char *name = json_text_in(json_object_get(first, "node"), "target");
     if (status == 0 && first)
         status = fail(error, -ENOTSUP,
                       "the package calls %s through PyTorch's proxy executor, which is not "
@@ -121,7 +121,7 @@ void package_free(struct package *package)
 
 const char *package_text(const struct package *package, const char *key)
 {
-    const char *text = json_string_value(json_object_get(package->metadata, key));
+    const char *text = json_text_in(package->metadata, key);
     return text ? text : "";
 }
 
@@ -157,8 +157,7 @@ int package_state_dict(const struct package *package, struct declarations *list,
 {
     int status = package_list(package, "ringside.state_dict", entries, error);
     for (size_t i = 0; status == 0 && i < json_array_size(*entries); i++) {
-        const char *text =
-            json_string_value(json_object_get(json_array_get(*entries, i), "tensor"));
+        const char *text = json_text_in(json_array_get(*entries, i), "tensor");
         status = declarations_add(list, text ? text : "", error);
         if (status == 0 && shape_is_dynamic(&list->tensors[i].shape))
             status = fail(error, -EINVAL, "\"%s\" is dynamic", text);

@@ -1,5 +1,6 @@
 #include "backends/hosted/process.h"
 
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/threads/references.h"
 
@@ -163,14 +164,9 @@ bool child_has_ended(struct child_process *child)
 /* Resident, and neither a file's nor a ring's. 0 if that cannot be read. */
 static size_t private_bytes(pid_t pid)
 {
-    char text[128] = "";
-    snprintf(text, sizeof text, "/proc/%d/statm", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[length > 0 ? length : 0] = '\0';
+    char path[64], text[128];
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    file_read_line(path, text, sizeof text);
     char *next = strchrnul(text, ' ');
     size_t resident = strtoull(next, &next, 10);
     size_t shared = strtoull(next, NULL, 10);
@@ -292,7 +288,7 @@ int child_call(struct child_process *child, struct child_call *call, struct erro
     if (status == -EPIPE) {
         child_kill(child, NULL);
         while (!child_has_ended(child))
-            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+            clock_sleep(MILLISECOND);
         return fail(error, -EIO, "%s, the model's process %s", call->stage, child->cause.message);
     }
     if (status < 0)

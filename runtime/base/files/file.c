@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -120,6 +121,23 @@ int file_read_path(int directory, const char *path, struct bytes *contents, stru
     int status = file_read(fd, contents, error);
     close(fd);
     return status < 0 ? fail_within(error, status, "%s", path) : 0;
+}
+
+bool file_read_start(const char *path, char *text, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
+    text[length > 0 ? length : 0] = '\0';
+    if (fd >= 0)
+        close(fd);
+    return length > 0;
+}
+
+bool file_read_line(const char *path, char *text, size_t size)
+{
+    bool found = file_read_start(path, text, size);
+    text[strcspn(text, "\n")] = '\0';
+    return found;
 }
 
 void bytes_free(struct bytes *contents)

@@ -1,9 +1,9 @@
 /* Several models in one update. */
+#include "base/json.h"
 #include "cli/admin/change.h"
 #include "cli/connection.h"
 #include "cli/model_argument.h"
 #include "cli/output.h"
-#include "model/report.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -55,10 +55,9 @@ static int send_update(const struct arguments *arguments, const ringside_model_u
         return status;
     json_t *others = json_array();
     for (size_t i = 1; i < count; i++)
-        others =
-            report_append(others, change_report(updates[i].model, "active", updates[i].change));
+        others = json_append(others, change_report(updates[i].model, "active", updates[i].change));
     json_t *report = change_report(updates[0].model, "active", updates[0].change);
-    return print_report(arguments, report_set(report, "with", others), print_change, error);
+    return print_report(arguments, json_put(report, "with", others), print_change, error);
 }
 
 int update_together(const struct arguments *arguments, struct error *error)

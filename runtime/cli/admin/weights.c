@@ -1,10 +1,10 @@
+#include "base/json.h"
 #include "cli/admin/change.h"
 #include "cli/admin/weights_text.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/model_argument.h"
 #include "cli/output.h"
-#include "model/report.h"
 #include "settings/settings.h"
 
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static json_t *add_partners(ringside_client *client, const char *model, const ch
         json_decref(theirs);
     }
     json_decref(together);
-    return partners ? report_set(report, "with", partners) : report;
+    return partners ? json_put(report, "with", partners) : report;
 }
 
 /* One call does it for them all, so further names must be the first one's partners. */

@@ -2,7 +2,6 @@
 #include "cli/commands.h"
 #include "cli/doctor/host_checks.h"
 #include "cli/output.h"
-#include "model/report.h"
 
 #include <string.h>
 
@@ -37,7 +36,7 @@ static json_t *examine_host(const struct host *host)
         json_t *entry = json_pack("{ss sb so so}", "name", check->name, "ok", !*finding.fix,
                                   "found", json_text(finding.found), "fix",
                                   json_text(*finding.fix ? finding.fix : NULL));
-        checks = report_append(checks, entry);
+        checks = json_append(checks, entry);
     }
     char workers[CPU_LIST_SIZE];
     format_cpu_list(&host->workers, workers, sizeof workers);

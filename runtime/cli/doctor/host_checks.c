@@ -1,5 +1,6 @@
 #include "cli/doctor/host_checks.h"
 
+#include "base/files/file.h"
 #include "engine/kernels/isa.h"
 #include "sched/placement/realtime.h"
 #include "shm/io.h"
@@ -57,7 +58,7 @@ PRINTF_LIKE(2) static struct setting read_setting(const struct host *host, const
     vsnprintf(path + used, sizeof path - used, format, arguments);
     va_end(arguments);
     struct setting setting;
-    read_system_line(path, setting.text, sizeof setting.text);
+    file_read_line(path, setting.text, sizeof setting.text);
     return setting;
 }
 

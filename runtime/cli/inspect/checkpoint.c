@@ -8,7 +8,6 @@
 #include "formats/format.h"
 #include "formats/tensor_files.h"
 #include "model/files.h"
-#include "model/report.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -20,12 +19,12 @@ static json_t *report_tensors(const struct tensor_list *tensors)
     json_t *list = json_array();
     for (size_t i = 0; i < tensors->count; i++) {
         const ringside_tensor *tensor = &tensors->items[i].info;
-        list = report_append(list, json_pack("{so ss so sI}", "name", json_text(tensor->name),
-                                             "type", ringside_type_name(tensor->type), "shape",
-                                             json_shape(&tensor->shape), "bytes",
-                                             (json_int_t)tensor->bytes));
+        list = json_append(list, json_pack("{so ss so sI}", "name", json_text(tensor->name), "type",
+                                           ringside_type_name(tensor->type), "shape",
+                                           json_shape(&tensor->shape), "bytes",
+                                           (json_int_t)tensor->bytes));
     }
-    return report_set(json_object(), "tensors", list);
+    return json_put(json_object(), "tensors", list);
 }
 
 static json_t *add_metadata(json_t *report, json_t *metadata, const struct model_options *options)
@@ -35,9 +34,9 @@ static json_t *add_metadata(json_t *report, json_t *metadata, const struct model
     json_t *value;
     json_object_foreach (metadata, key, value)
         if (contract_holds(options, key))
-            contract = report_set(contract, key, json_incref(value));
-    report = report_set(report, "metadata", metadata ? json_incref(metadata) : json_object());
-    return report_set(report, "contract", contract);
+            contract = json_put(contract, key, json_incref(value));
+    report = json_put(report, "metadata", metadata ? json_incref(metadata) : json_object());
+    return json_put(report, "contract", contract);
 }
 
 static int print_tensors(const json_t *report, struct error *error)

@@ -5,7 +5,6 @@
 #include "cli/local_file.h"
 #include "cli/model_text.h"
 #include "cli/output.h"
-#include "model/report.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,7 +65,7 @@ static json_t *suggest_histories(const json_t *windows)
         bool is_flat = rank <= 2 && (size_t)member_number(window, "axis") + 1 == rank &&
                        (rank == 1 || json_integer_value(json_array_get(dims, 0)) == 1);
         if (is_flat && !json_object_get(window, "frames"))
-            names = report_append(names, json_incref(json_object_get(window, "input")));
+            names = json_append(names, json_incref(json_object_get(window, "input")));
     }
     return names;
 }
@@ -115,13 +114,13 @@ static int inspect(const struct arguments *arguments, struct error *error)
     status = open_local_file(arguments, path, &model, error);
     if (status < 0)
         return status;
-    json_t *report = report_set(local_model_report(model), "file", json_text(path));
+    json_t *report = json_put(local_model_report(model), "file", json_text(path));
     local_model_close(model);
-    report = report_set(report, "suggested_histories",
-                        suggest_histories(json_object_get(report, "windows")));
+    report = json_put(report, "suggested_histories",
+                      suggest_histories(json_object_get(report, "windows")));
     json_t *pairs =
         suggest_states(json_object_get(report, "inputs"), json_object_get(report, "outputs"));
-    return print_report(arguments, report_set(report, "suggested_states", pairs), print_inspection,
+    return print_report(arguments, json_put(report, "suggested_states", pairs), print_inspection,
                         error);
 }
 

@@ -1,8 +1,8 @@
 #include "cli/inspect/state_hints.h"
 
 #include "base/checked.h"
+#include "base/json.h"
 #include "cli/output.h"
-#include "model/report.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -154,8 +154,8 @@ static json_t *list_pairs(const struct side *inputs, const struct side *outputs)
             continue;
         const json_t *input = json_array_get(inputs->tensors, i);
         const json_t *output = json_array_get(outputs->tensors, inputs->partners[i] - 1);
-        pairs = report_append(pairs, json_pack("{ss ss}", "input", member_text(input, "name"),
-                                               "output", member_text(output, "name")));
+        pairs = json_append(pairs, json_pack("{ss ss}", "input", member_text(input, "name"),
+                                             "output", member_text(output, "name")));
     }
     return pairs;
 }

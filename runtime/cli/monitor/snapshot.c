@@ -41,7 +41,7 @@ static int copy_page(struct stats_page *copy, const struct stats_page *page, str
     for (int tries = 1; !stats_copy_labels(page, &copy->labels); tries++) {
         if (tries == MAX_LABEL_TRIES)
             return fail(error, -EAGAIN, "the runtime has stalled while writing its statistics");
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        clock_sleep(MILLISECOND);
     }
     copy->started_ns = page->started_ns;
     copy_counters(&copy->workers->sleeps, &page->workers->sleeps,

@@ -71,7 +71,7 @@ static int watch(ringside_client *client, json_t **report, int64_t interval, str
 static int print_once(ringside_client *client, const struct arguments *arguments, json_t **report,
                       int64_t interval, struct error *error)
 {
-    nanosleep(&(struct timespec){interval / SECOND, interval % SECOND}, NULL);
+    clock_sleep(interval);
     int status = advance(client, report, error);
     if (status < 0)
         return status;

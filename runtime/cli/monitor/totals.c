@@ -21,7 +21,7 @@ static json_t *report_histogram(const struct stats_histogram *histogram)
 {
     json_t *buckets = json_array();
     for (size_t i = 0; i < STATS_BUCKETS; i++)
-        buckets = report_append(buckets, report_counter(&histogram->buckets[i]));
+        buckets = json_append(buckets, report_counter(&histogram->buckets[i]));
     return json_pack("{sf so}", "sum_seconds", (double)stats_read(&histogram->sum_ns) / SECOND,
                      "buckets", buckets);
 }
@@ -43,7 +43,7 @@ static json_t *report_traffic(const struct stats_page *page)
             report_counter(&cell->late), "nans", report_counter(&cell->nans), "abandoned",
             report_counter(&cell->abandoned), "queue", report_histogram(&cell->queue), "compute",
             report_histogram(&cell->compute));
-        list = report_append(list, entry);
+        list = json_append(list, entry);
     }
     return list;
 }
@@ -52,7 +52,7 @@ static json_t *report_model_totals(const struct stats_labels *labels)
 {
     json_t *list = json_array();
     for (uint32_t i = 0; i < labels->model_count; i++)
-        list = report_append(
+        list = json_append(
             list, json_pack("{so so so so so so sf}", "model", json_text(labels->models[i].name),
                             "generation", report_number(labels->models[i].generation),
                             "arena_bytes", report_number(labels->models[i].arena_bytes),
@@ -69,7 +69,7 @@ static json_t *report_shadows(const struct stats_labels *labels)
     for (uint32_t i = 0; i < labels->model_count; i++) {
         const struct shadow_totals *shadow = &labels->models[i].shadow;
         if (shadow->generation)
-            list = report_append(
+            list = json_append(
                 list,
                 json_pack("{so so so so so sf so}", "model", json_text(labels->models[i].name),
                           "generation", report_number(shadow->generation), "runs",
@@ -86,12 +86,12 @@ static json_t *report_stream_totals(const struct stats_page *page)
     const struct stats_labels *labels = &page->labels;
     json_t *list = json_array();
     for (uint32_t i = 0; i < labels->stream_count; i++)
-        list = report_append(list, json_pack("{so si so so so}", "stream",
-                                             json_text(labels->streams[i].name), "cpu",
-                                             labels->streams[i].cpu, "channels",
-                                             report_number(labels->streams[i].channels), "sleeps",
-                                             report_counter(&page->workers[i].sleeps), "wakes",
-                                             report_counter(&page->workers[i].wakes)));
+        list = json_append(list, json_pack("{so si so so so}", "stream",
+                                           json_text(labels->streams[i].name), "cpu",
+                                           labels->streams[i].cpu, "channels",
+                                           report_number(labels->streams[i].channels), "sleeps",
+                                           report_counter(&page->workers[i].sleeps), "wakes",
+                                           report_counter(&page->workers[i].wakes)));
     return list;
 }
 
@@ -99,10 +99,10 @@ static json_t *report_clients(const struct stats_labels *labels)
 {
     json_t *list = json_array();
     for (uint32_t i = 0; i < labels->client_count; i++)
-        list = report_append(list, json_pack("{si so so so}", "pid", labels->clients[i].pid, "uid",
-                                             report_number(labels->clients[i].uid), "command",
-                                             json_text(labels->clients[i].command), "channels",
-                                             report_number(labels->clients[i].channels)));
+        list = json_append(list, json_pack("{si so so so}", "pid", labels->clients[i].pid, "uid",
+                                           report_number(labels->clients[i].uid), "command",
+                                           json_text(labels->clients[i].command), "channels",
+                                           report_number(labels->clients[i].channels)));
     return list;
 }
 

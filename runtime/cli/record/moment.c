@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/output.h"
-#include "model/report.h"
 #include "shm/clock.h"
 
 #include <math.h>
@@ -118,10 +117,10 @@ static json_t *report_tensors(const struct named_tensor *tensors, size_t count)
             continue;
         json_t *values = json_array();
         for (size_t i = 0; i < info->bytes / ringside_type_size(info->type); i++)
-            values = report_append(values, report_value(tensor, i));
-        list = report_append(list, json_pack("{so ss so so}", "name", json_text(info->name), "type",
-                                             ringside_type_name(info->type), "shape",
-                                             json_shape(&info->shape), "values", values));
+            values = json_append(values, report_value(tensor, i));
+        list = json_append(list, json_pack("{so ss so so}", "name", json_text(info->name), "type",
+                                           ringside_type_name(info->type), "shape",
+                                           json_shape(&info->shape), "values", values));
     }
     return list;
 }

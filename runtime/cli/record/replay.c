@@ -133,7 +133,7 @@ static json_t *report_replay(const struct replay *replay, bool has_isa)
     json_t *models = json_array();
     for (const struct replayed_model *model = replay->models; model->recorded; model++)
         if (model->requests)
-            models = report_append(models, report_replayed(model, has_isa));
+            models = json_append(models, report_replayed(model, has_isa));
     return json_pack("{so so ss sb so so}", "recorded_version", json_text(recording->version),
                      "recorded_isa", json_text(recording->isa), "isa", isa_name(isa_in_use),
                      "cut_short", recording->is_cut_short, "missing",

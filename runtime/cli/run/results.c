@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "cli/output.h"
 #include "formats/tensor_files.h"
-#include "model/report.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -96,7 +95,7 @@ static json_t *report_outputs(const char *folder, const struct tensor_list *outp
             json_pack("{so ss so so}", "name", json_text(output->name), "type",
                       ringside_type_name(output->type), "shape", json_shape(&output->shape), "file",
                       json_text(output_path(folder, i).text));
-        list = report_append(list, entry);
+        list = json_append(list, entry);
     }
     return json_pack("{so so}", "generation",
                      generation ? json_integer((json_int_t)generation) : json_null(), "outputs",

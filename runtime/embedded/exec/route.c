@@ -243,7 +243,7 @@ static int attach_patiently(struct lane *lane, bool (*is_worth_waiting)(int stat
     int64_t give_up = clock_now() + PATIENCE_FOR_RUNTIME;
     int status;
     while ((status = attach(lane)) < 0 && is_worth_waiting(status) && clock_now() < give_up)
-        nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL}, NULL);
+        clock_sleep(POLL_INTERVAL);
     return status;
 }
 

@@ -42,11 +42,3 @@ int booster_add_metadata(struct model *model, const char *key, json_t *value, st
     free(text);
     return 0;
 }
-
-json_t *booster_append(json_t *list, json_t *value)
-{
-    if (json_array_append_new(list, value) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
-}

@@ -24,6 +24,3 @@ void booster_build_graph(struct model *model, const struct predictor *predictor,
 
 /* Adds `value` to the metadata, and releases it. NULL stands for a failed allocation. */
 int booster_add_metadata(struct model *model, const char *key, json_t *value, struct error *error);
-
-/* Takes both references. Returns the list, or NULL if either is NULL or memory runs out. */
-json_t *booster_append(json_t *list, json_t *value);

@@ -38,11 +38,6 @@ int document_read_string(const char *text, size_t flags, json_t **root, struct e
                               error);
 }
 
-const char *document_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 double document_number(const json_t *value)
 {
     return json_is_number(value) ? json_number_value(value) : NAN;

@@ -14,9 +14,6 @@ int document_read_ubjson(struct bytes contents, json_t **root, struct error *err
 /* For a string that holds JSON. NULL and "" leave `*root` NULL. */
 int document_read_string(const char *text, size_t flags, json_t **root, struct error *error);
 
-/* NULL unless the object has a string under that key. */
-const char *document_text(const json_t *object, const char *key);
-
 /* NaN unless it is a number. */
 double document_number(const json_t *value);
 

@@ -1,6 +1,7 @@
 #include "formats/catboost/catboost.h"
 
 #include "base/fpmode.h"
+#include "base/json.h"
 #include "formats/catboost/contents.h"
 
 #include <math.h>
@@ -67,7 +68,7 @@ static enum score_transform choose_transform(const struct catboost_contents *con
         {"RMSEWithUncertainty", TRANSFORM_MEAN_AND_VARIANCE},
         {"Tweedie", TRANSFORM_EXP},
     };
-    const char *loss = document_text(loss_function(contents), "type");
+    const char *loss = json_text_in(loss_function(contents), "type");
     for (size_t i = 0; loss && i < COUNT_OF(losses); i++)
         if (strcmp(losses[i].loss, loss) == 0)
             return losses[i].transform;
@@ -223,8 +224,8 @@ static int compile_trees(const struct catboost_contents *contents, struct model 
 /* With the level of a quantile or an expectile, which says what the output is. */
 static void add_objective(const json_t *loss, struct model *model)
 {
-    const char *name = document_text(loss, "type");
-    const char *level = document_text(json_object_get(loss, "params"), "alpha");
+    const char *name = json_text_in(loss, "type");
+    const char *level = json_text_in(json_object_get(loss, "params"), "alpha");
     if (!name)
         return;
     char text[1024];
@@ -247,7 +248,7 @@ static int add_metadata(const struct catboost_contents *contents, struct model *
             return status;
     json_t *names = status == 0 ? json_array() : NULL;
     for (size_t i = 0; names && i < contents->feature_count; i++)
-        names = booster_append(names, json_text(contents->features[i].name));
+        names = json_append(names, json_text(contents->features[i].name));
     return booster_add_metadata(model, "feature_names", names, error);
 }
 

@@ -1,5 +1,6 @@
 /* What save_model(format="json") writes. */
 #include "base/checked.h"
+#include "base/json.h"
 #include "formats/catboost/contents.h"
 
 #include <string.h>
@@ -21,7 +22,7 @@ static int refuse_other_features(const json_t *info, struct error *error)
             const json_t *feature = json_array_get(features, i);
             const json_t *position = json_object_get(feature, "flat_feature_index");
             catboost_name_refused(
-                kinds[kind][1], document_text(feature, "feature_id"),
+                kinds[kind][1], json_text_in(feature, "feature_id"),
                 document_is_within(position, 0, INT64_MAX) ? document_integer(position) : -1,
                 &refused, error);
         }
@@ -44,10 +45,10 @@ static int read_features(const json_t *features, struct catboost_contents *conte
         return fail_memory(error);
     for (size_t i = 0; i < json_array_size(features); i++) {
         const json_t *feature = json_array_get(features, i);
-        const char *nan_rule = document_text(feature, "nan_value_treatment");
+        const char *nan_rule = json_text_in(feature, "nan_value_treatment");
         contents->features[document_integer(json_object_get(feature, "flat_feature_index"))] =
             (struct catboost_feature){
-                document_text(feature, "feature_id"),
+                json_text_in(feature, "feature_id"),
                 document_is_within(json_object_get(feature, "has_nans"), 1, 1) && nan_rule &&
                     strcmp(nan_rule, "AsTrue") == 0};
     }

@@ -1,5 +1,6 @@
 #include "formats/lightgbm/lightgbm.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "formats/lightgbm/sections.h"
 
@@ -103,7 +104,7 @@ static int add_categorical_features(const char *ranges, struct model *model, str
     json_t *features = json_array();
     for (json_int_t feature = 0; features && *ranges; feature++) {
         if (*ranges != '[' && *ranges != 'n')
-            features = booster_append(features, json_integer(feature));
+            features = json_append(features, json_integer(feature));
         ranges += strcspn(ranges, " ");
         ranges += strspn(ranges, " ");
     }

@@ -1,5 +1,6 @@
 /* A classifier's labels. No tensor here holds strings, so each string becomes its index in one
  * table, which goes into the metadata. That is right as long as strings are only moved about. */
+#include "base/json.h"
 #include "formats/booster/booster.h"
 #include "formats/onnx/reader.h"
 
@@ -188,8 +189,7 @@ static json_t *list_classes(const struct node *node)
     const int64_t *integers = node_ints(node, integer_labels_name(node), &count);
     json_t *list = json_array();
     for (size_t i = 0; list && i < (string_count ? string_count : count); i++)
-        list =
-            booster_append(list, string_count ? json_text(strings[i]) : json_integer(integers[i]));
+        list = json_append(list, string_count ? json_text(strings[i]) : json_integer(integers[i]));
     return list;
 }
 

@@ -1,4 +1,5 @@
 /* What a caller must know to use a model, and what an update must not change. */
+#include "base/json.h"
 #include "formats/booster/booster.h"
 #include "formats/xgboost/learner.h"
 
@@ -10,12 +11,12 @@
 static void add_objective(const json_t *objective, struct model *model)
 {
     const char *levels =
-        document_text(json_object_get(objective, "quantile_loss_param"), "quantile_alpha");
+        json_text_in(json_object_get(objective, "quantile_loss_param"), "quantile_alpha");
     if (!levels)
         levels =
-            document_text(json_object_get(objective, "expectile_loss_param"), "expectile_alpha");
+            json_text_in(json_object_get(objective, "expectile_loss_param"), "expectile_alpha");
     char text[1024];
-    snprintf(text, sizeof text, "%s%s%s", document_text(objective, "name"), levels ? " alpha:" : "",
+    snprintf(text, sizeof text, "%s%s%s", json_text_in(objective, "name"), levels ? " alpha:" : "",
              levels ? levels : "");
     model_add_metadata(model, "objective", text);
 }
@@ -42,7 +43,7 @@ static int read_names(const struct xgboost_learner *learner, const json_t *table
             name[length++] = (char)(is_valid ? document_integer(byte) : 0);
         }
         name[length] = '\0';
-        *names = booster_append(*names, json_text(is_garbled ? NULL : name));
+        *names = json_append(*names, json_text(is_garbled ? NULL : name));
     }
     free(name);
     return is_valid ? 0 : fail(error, -EINVAL, "a table of categories is damaged");
@@ -89,7 +90,7 @@ static int add_categorical_features(const json_t *types, struct model *model, st
     for (size_t i = 0; features && i < json_array_size(types); i++) {
         const char *type = json_string_value(json_array_get(types, i));
         if (type && strcmp(type, "c") == 0)
-            features = booster_append(features, json_integer((json_int_t)i));
+            features = json_append(features, json_integer((json_int_t)i));
     }
     if (!features || json_array_size(features))
         return booster_add_metadata(model, "categorical_features", features, error);

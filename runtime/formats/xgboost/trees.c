@@ -1,4 +1,5 @@
 /* A tree is a set of lists with an entry for each node. A leaf's left child is -1. */
+#include "base/json.h"
 #include "base/text.h"
 #include "formats/xgboost/learner.h"
 
@@ -22,7 +23,7 @@ struct xgboost_tree {
 static int find_vectors(const struct xgboost_learner *learner, const json_t *fields,
                         struct xgboost_tree *tree, struct error *error)
 {
-    const char *text = document_text(json_object_get(fields, "tree_param"), "size_leaf_vector");
+    const char *text = json_text_in(json_object_get(fields, "tree_param"), "size_leaf_vector");
     int64_t width = 0;
     if (text && parse_integer(text, 0, TREE_LIMIT, &width, error) < 0)
         return fail_within(error, -EINVAL, "size_leaf_vector");

@@ -1,6 +1,7 @@
 #include "formats/xgboost/xgboost.h"
 
 #include "base/fpmode.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "formats/xgboost/learner.h"
 
@@ -50,7 +51,7 @@ static const struct xgboost_objective objectives[] = {
 static int find_objective(const struct xgboost_learner *learner,
                           const struct xgboost_objective **objective, struct error *error)
 {
-    const char *name = document_text(json_object_get(learner->fields, "objective"), "name");
+    const char *name = json_text_in(json_object_get(learner->fields, "objective"), "name");
     if (!name)
         return fail(error, -EINVAL, "its objective is missing");
     for (*objective = objectives; *objective < objectives + COUNT_OF(objectives); ++*objective)
@@ -89,7 +90,7 @@ static int read_sizes(struct xgboost_learner *learner, struct error *error)
 static int find_ensemble(struct xgboost_learner *learner, struct error *error)
 {
     const json_t *booster = json_object_get(learner->fields, "gradient_booster");
-    const char *name = document_text(booster, "name");
+    const char *name = json_text_in(booster, "name");
     if (name && strcmp(name, "gbtree") != 0 && strcmp(name, "dart") != 0)
         return fail(error, -ENOTSUP, "the booster \"%.60s\" is not supported, only gbtree and dart",
                     name);
@@ -179,7 +180,7 @@ static int read_intercepts(struct xgboost_learner *learner, enum link link, stru
                            struct error *error)
 {
     const char *text =
-        document_text(json_object_get(learner->fields, "learner_model_param"), "base_score");
+        json_text_in(json_object_get(learner->fields, "learner_model_param"), "base_score");
     learner->intercepts = model_allocate(model, learner->target_count, sizeof(float));
     if (!learner->intercepts)
         return fail_memory(error);
@@ -201,8 +202,7 @@ static int read_intercepts(struct xgboost_learner *learner, enum link link, stru
 static int read_estimator(struct xgboost_learner *learner, struct predictor *predictor,
                           struct error *error)
 {
-    const char *text =
-        document_text(json_object_get(learner->fields, "attributes"), "scikit_learn");
+    const char *text = json_text_in(json_object_get(learner->fields, "attributes"), "scikit_learn");
     int status = document_read_string(text, 0, &learner->estimator, error);
     if (status < 0)
         return fail_within(error, status, "the attribute scikit_learn");

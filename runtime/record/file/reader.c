@@ -17,11 +17,6 @@ struct recording_topic {
     struct recorded_model *model;
 };
 
-bool is_recording(struct bytes contents)
-{
-    return mcap_has_magic(contents);
-}
-
 static void copy_text(char *to, size_t size, struct bytes text)
 {
     snprintf(to, size, "%.*s", (int)(text.size < size ? text.size : size),
@@ -122,7 +117,7 @@ static int survey(struct recording *recording, struct error *error)
 
 int recording_open(struct bytes contents, struct recording **recording_out, struct error *error)
 {
-    if (!is_recording(contents))
+    if (!mcap_has_magic(contents))
         return fail(error, -EINVAL, "it is not a recording; `ringside record` makes those");
     struct recording *recording = calloc(1, sizeof *recording);
     if (!recording)

@@ -19,8 +19,6 @@ struct recording {
     json_t *attachments;            /* {name: [offset, size]} */
 };
 
-bool is_recording(struct bytes contents);
-
 /* Looks through it for all but the messages. Fails with -ENOTSUP for a newer format. */
 int recording_open(struct bytes contents, struct recording **recording, struct error *error);
 

@@ -3,7 +3,6 @@
 #include "base/convert.h"
 #include "base/json.h"
 #include "container/trial/comparison.h"
-#include "model/report.h"
 
 #include <math.h>
 #include <string.h>
@@ -57,9 +56,9 @@ json_t *deviations_report(const struct deviation *deviations, const ringside_ten
         const struct deviation *each = &deviations[i];
         double rms = each->count ? sqrt(each->squares / (double)each->count) : 0;
         list =
-            report_append(list, json_pack("{so so so so}", "name", json_text(outputs[i].name),
-                                          "largest", json_any_real(each->largest), "rms",
-                                          json_any_real(rms), "scale", json_any_real(each->scale)));
+            json_append(list, json_pack("{so so so so}", "name", json_text(outputs[i].name),
+                                        "largest", json_any_real(each->largest), "rms",
+                                        json_any_real(rms), "scale", json_any_real(each->scale)));
     }
     return list;
 }

@@ -1,19 +1,16 @@
 #include "record/rerun/loading.h"
 
+#include "base/json.h"
 #include "base/pages.h"
 #include "container/weights.h"
 #include "formats/tensor_files.h"
 #include "model/files.h"
+#include "model/report.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const struct blob_home own_memory = {SEGMENT_PRIVATE, .node = ANY_NODE};
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 /* Where it ran is not repeated, and a file must not choose a backend that runs its code. */
 static bool is_about_host(const char *key)
@@ -22,44 +19,25 @@ static bool is_about_host(const char *key)
            !strcmp(key, "backend");
 }
 
-static int set_option(struct model_options *options, const char *key, const json_t *value,
-                      struct error *error)
-{
-    if (!json_is_string(value))
-        return fail(error, -EINVAL, "its option \"%s\" is damaged", key);
-    return model_options_set(options, key, json_string_value(value), error);
-}
-
 static int read_options(const json_t *description, const struct model_options *given,
                         struct model_options *options, struct error *error)
 {
-    const char *backend = text_in(description, "backend");
+    const char *backend = json_text_in(description, "backend");
     int status = backend && !strcmp(backend, "onnxruntime")
                      ? model_options_set(options, "backend", backend, error)
                      : 0;
     const char *key;
     json_t *value;
-    json_object_foreach (json_object_get(description, "options"), key, value) {
-        if (is_about_host(key))
-            continue;
-        if (status == 0 && !json_is_array(value))
-            status = set_option(options, key, value, error);
-        for (size_t i = 0; i < json_array_size(value) && status == 0; i++)
-            status = set_option(options, key, json_array_get(value, i), error);
-    }
+    json_object_foreach (json_object_get(description, "options"), key, value)
+        if (status == 0 && !is_about_host(key))
+            status = option_from_report(options, key, value, error);
     return status < 0 ? status : model_options_merge(options, given, error);
-}
-
-static int open_nothing(void *context, const char *name)
-{
-    (void)context, (void)name;
-    return -ENOENT;
 }
 
 static int copy_file(const struct recording *recording, const json_t *listed,
                      struct model_files *files, struct bytes *copy, struct error *error)
 {
-    struct bytes attached = recording_attachment(recording, text_in(listed, "attachment"));
+    struct bytes attached = recording_attachment(recording, json_text_in(listed, "attachment"));
     if (!attached.data)
         return fail(error, -EINVAL, "one of its files is missing");
     files->size += attached.size;
@@ -78,7 +56,7 @@ static int copy_files(const struct recording *recording, const json_t *list,
     int status = copy_file(recording, json_array_get(list, 0), files, &files->contents, error);
     struct external_file **link = &files->externals;
     for (size_t i = 1; i < json_array_size(list) && status == 0; i++, link = &(*link)->next) {
-        const char *name = text_in(json_array_get(list, i), "name");
+        const char *name = json_text_in(json_array_get(list, i), "name");
         size_t size = name ? strlen(name) : 0;
         if (!(*link = calloc(1, sizeof **link + size + 1)))
             return fail_memory(error);
@@ -95,22 +73,17 @@ void recorded_program_free(struct recorded_program *program)
     *program = (struct recorded_program){0};
 }
 
-static bool have_same(const json_t *a, const json_t *b, const char *key)
-{
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
-}
-
 static int load_program(const struct recording *recording, json_t *description,
                         const struct model_options *given, struct recorded_program *program,
                         struct error *error)
 {
-    if (program->generation && have_same(program->description, description, "files") &&
-        have_same(program->description, description, "options"))
+    if (program->generation && json_agree_on(program->description, description, "files") &&
+        json_agree_on(program->description, description, "options"))
         return 0;
     recorded_program_free(program);
     program->description = json_incref(description);
     struct model_options options = {0};
-    struct model_files files = {.name = "recorded", .open_external = open_nothing};
+    struct model_files files = {.name = "recorded"};
     int status = read_options(description, given, &options, error);
     if (status == 0)
         status = copy_files(recording, json_object_get(description, "files"), &files, error);
@@ -143,7 +116,7 @@ int recorded_generation_load(const struct recording *recording, json_t *descript
     int status = load_program(recording, description, given, program, error);
     if (status < 0)
         return status;
-    const char *name = text_in(description, "weights");
+    const char *name = json_text_in(description, "weights");
     if (!name) {
         *generation = generation_retain(program->generation);
         return 0;

@@ -1,6 +1,7 @@
 #include "record/rerun/replay.h"
 
 #include "base/fpmode.h"
+#include "base/json.h"
 #include "base/sizes.h"
 
 #include <inttypes.h>
@@ -53,8 +54,7 @@ static int load_generation(const struct replay *replay, struct replayed_model *m
         recording_generation(recording, model->recorded->number, number, &description, error);
     if (status < 0)
         return status;
-    const char *device =
-        json_string_value(json_object_get(json_object_get(description, "options"), "device"));
+    const char *device = json_text_in(json_object_get(description, "options"), "device");
     model->was_on_gpu |= device && strcmp(device, "cpu") != 0;
     if (replay->other_file)
         status = recorded_generation_replace(recording, description, &replay->options,

@@ -310,7 +310,7 @@ static int run_with_room(struct rerun *rerun, struct rerun_channel *channel,
         if (status == 0)
             status = session_run(runner, &channel->run);
         while (status == RUN_PENDING) {
-            nanosleep(&(struct timespec){.tv_nsec = 10 * MICROSECOND}, NULL);
+            clock_sleep(10 * MICROSECOND);
             status = runner->backend->poll(runner->instance->instance, &channel->run);
         }
         int grown = status == 0 || status == -EMSGSIZE

@@ -84,7 +84,7 @@ static void *run_shadow(void *argument)
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     fp_mode_flush_denormals();
     while (!atomic_load(&shadow->is_stopping)) {
-        nanosleep(&(struct timespec){.tv_nsec = FOLLOWING_INTERVAL}, NULL);
+        clock_sleep(FOLLOWING_INTERVAL);
         follower_poll(shadow->follower, run_event, shadow, &error); /* or it shows as a gap */
     }
     return NULL;

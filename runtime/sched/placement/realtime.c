@@ -1,5 +1,6 @@
 #include "sched/placement/realtime.h"
 
+#include "base/files/file.h"
 #include "sched/topology.h"
 #include "shm/clock.h"
 
@@ -21,7 +22,7 @@ static double read_number(const char *root, const char *name)
     char path[PATH_MAX];
     char text[32];
     snprintf(path, sizeof path, "%s/proc/sys/kernel/%s", root, name);
-    return read_system_line(path, text, sizeof text) ? strtod(text, NULL) : -1;
+    return file_read_line(path, text, sizeof text) ? strtod(text, NULL) : -1;
 }
 
 double realtime_host_share(const char *root)

@@ -1,5 +1,6 @@
 /* The calls that change models: load, unload, update, stage, fold, swap, rollback and free. Each is
  * one commit, of one model or of several that were updated together. */
+#include "base/json.h"
 #include "base/log.h"
 #include "model/report.h"
 #include "service/calls/calls.h"
@@ -218,8 +219,8 @@ static int link_generations(struct change_call *call, struct error *error)
 {
     json_t *together = json_object();
     for (size_t i = 0; i < call->count; i++)
-        together = report_set(together, call->requests[i].name,
-                              report_number(call->requests[i].change.number));
+        together = json_put(together, call->requests[i].name,
+                            report_number(call->requests[i].change.number));
     if (!together)
         return fail_memory(error);
     for (size_t i = 0; i < call->count; i++)

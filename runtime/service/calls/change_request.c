@@ -36,7 +36,7 @@ static int read_source(struct message *message, struct sent_source *source, stru
 static int read_accepted(struct message *message, struct model_request *request,
                          struct error *error)
 {
-    size_t count = message->position < message->header.body_bytes ? message_count(message) : 0;
+    size_t count = message_has_more(message) ? message_count(message) : 0;
     if (count == 0)
         return 0;
     request->change.accepted = request->accepted = calloc(count + 1, sizeof *request->accepted);

@@ -27,8 +27,7 @@ void query_clean_up(struct task *task, int status)
 
 int query_reply(struct task *task, json_t *report)
 {
-    char *text = report ? json_print(report, JSON_COMPACT) : NULL;
-    json_decref(report);
+    char *text = json_print_new(report);
     if (!text)
         return fail_memory(task_error(task));
     message_put_text(&task->reply, text);

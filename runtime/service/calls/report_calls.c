@@ -27,11 +27,11 @@ static size_t count_channels(const struct served_model *model)
 
 static json_t *report_generations(const struct generation_set *generations)
 {
-    json_t *list = report_append(json_array(), report_generation(generations->active, "active"));
+    json_t *list = json_append(json_array(), report_generation(generations->active, "active"));
     if (generations->staged)
-        list = report_append(list, report_generation(generations->staged, "staged"));
+        list = json_append(list, report_generation(generations->staged, "staged"));
     if (generations->previous)
-        list = report_append(list, report_generation(generations->previous, "previous"));
+        list = json_append(list, report_generation(generations->previous, "previous"));
     return list;
 }
 
@@ -39,17 +39,17 @@ static json_t *report_ready(const struct neighbours *neighbours, const struct se
                             const struct generation_set *generations, json_t *report)
 {
     const struct generation *active = generations->active;
-    report = report_set(report, "generation", report_number(active->number));
-    report = report_set(report, "source", json_text(active->source));
-    report = report_set(report, "digest", json_string(active->digest.hex));
+    report = json_put(report, "generation", report_number(active->number));
+    report = json_put(report, "source", json_text(active->source));
+    report = json_put(report, "digest", json_string(active->digest.hex));
     report =
-        report_set(report, "stream", json_text(model_option(&active->model->options, "stream", 0)));
+        json_put(report, "stream", json_text(model_option(&active->model->options, "stream", 0)));
     report =
-        report_set(report, "instances", report_number(container_instance_count(model->container)));
-    report = report_set(report, "channels", report_number(count_channels(model)));
-    report = report_set(report, "generations", report_generations(generations));
-    report = report_set(report, "shadow", shadowing_report(model));
-    report = report_set(report, "warnings", neighbours_warnings(neighbours, model));
+        json_put(report, "instances", report_number(container_instance_count(model->container)));
+    report = json_put(report, "channels", report_number(count_channels(model)));
+    report = json_put(report, "generations", report_generations(generations));
+    report = json_put(report, "shadow", shadowing_report(model));
+    report = json_put(report, "warnings", neighbours_warnings(neighbours, model));
     if (json_object_update_new(report, report_program(active)) == 0)
         return report;
     json_decref(report);
@@ -68,11 +68,11 @@ static json_t *report_activity(const struct service *service, const struct serve
 {
     struct child_process *child = process_of(active);
     bool is_alive = child && !child_has_ended(child);
-    report = report_set(report, "process", is_alive ? json_integer(child->pid) : json_null());
+    report = json_put(report, "process", is_alive ? json_integer(child->pid) : json_null());
     child_release(child);
-    report = report_set(report, "process_failures", report_number(model->process_failures));
-    return report_set(report, "running_seconds",
-                      json_real((double)runs_longest_ns(service, model, clock_now()) / SECOND));
+    report = json_put(report, "process_failures", report_number(model->process_failures));
+    return json_put(report, "running_seconds",
+                    json_real((double)runs_longest_ns(service, model, clock_now()) / SECOND));
 }
 
 /* `generations` is empty unless the model is ready. */
@@ -103,7 +103,7 @@ static json_t *report_models(struct service *service)
             model->container ? container_generations(model->container) : (struct generation_set){0};
         bool is_gone = model->status == MODEL_ABSENT || (model->container && !generations.active);
         if (!is_gone)
-            list = report_append(list, report_model(service, &neighbours, model, &generations));
+            list = json_append(list, report_model(service, &neighbours, model, &generations));
         generation_set_release(&generations);
     }
     return list;
@@ -118,10 +118,10 @@ static json_t *report_stream(struct service *service, const struct stream_entry 
                   settings->cpu, "wait", wait_mode_names[settings->wait], "fifo", settings->fifo,
                   "background", settings->background, "default", settings->is_default, "stopped",
                   entry->is_stopped);
-    report = report_set(report, "node",
-                        entry->node == ANY_NODE ? json_null() : json_integer(entry->node));
-    report = report_set(report, "channels", report_number(entry->channel_count));
-    return report_set(report, "in_flight", report_number(streams_in_flight(service, entry)));
+    report =
+        json_put(report, "node", entry->node == ANY_NODE ? json_null() : json_integer(entry->node));
+    report = json_put(report, "channels", report_number(entry->channel_count));
+    return json_put(report, "in_flight", report_number(streams_in_flight(service, entry)));
 }
 
 static int answer_list(struct task *task)
@@ -129,21 +129,21 @@ static int answer_list(struct task *task)
     struct service *service = task->service;
     json_t *streams = json_array();
     for (size_t i = 0; i < service->stream_count; i++)
-        streams = report_append(streams, report_stream(service, &service->streams[i]));
+        streams = json_append(streams, report_stream(service, &service->streams[i]));
     struct error stuck;
     bool is_stuck = runs_find_stuck(service, clock_now(), &stuck);
     json_t *report = json_pack(
         "{ss si ss ss sb}", "version", RINGSIDE_VERSION, "pid", getpid(), "io",
         service->loop.uses_uring ? "io_uring" : "epoll", "isa", isa_name(isa_in_use), "ready",
         service->models_starting == 0 && service->start_status == 0 && !is_stuck);
-    report = report_set(report, "stuck", json_text(is_stuck ? stuck.message : NULL));
-    report = report_set(report, "clients", report_number(service->client_count));
-    report = report_set(report, "in_flight", report_number(streams_in_flight(service, NULL)));
+    report = json_put(report, "stuck", json_text(is_stuck ? stuck.message : NULL));
+    report = json_put(report, "clients", report_number(service->client_count));
+    report = json_put(report, "in_flight", report_number(streams_in_flight(service, NULL)));
     report =
-        report_set(report, "failed_jobs", report_number(atomic_load(&service->pool.failed_jobs)));
-    report = report_set(report, "state_dir", json_text(service->store.path));
-    report = report_set(report, "models", report_models(service));
-    return query_reply(task, report_set(report, "streams", streams));
+        json_put(report, "failed_jobs", report_number(atomic_load(&service->pool.failed_jobs)));
+    report = json_put(report, "state_dir", json_text(service->store.path));
+    report = json_put(report, "models", report_models(service));
+    return query_reply(task, json_put(report, "streams", streams));
 }
 
 const struct task_type list_task = {.accept = answer_list};
@@ -158,8 +158,8 @@ static int accept_describe(struct task *task)
     neighbours_survey(task->service, &neighbours);
     json_t *history = query->model->saved.shown_history;
     query->report =
-        report_set(report_model(task->service, &neighbours, query->model, &query->generations),
-                   "history", history ? json_incref(history) : json_array());
+        json_put(report_model(task->service, &neighbours, query->model, &query->generations),
+                 "history", history ? json_incref(history) : json_array());
     return 0;
 }
 
@@ -168,8 +168,8 @@ static int run_describe(struct task *task)
 {
     struct model_query *query = (struct model_query *)task;
     json_t *report =
-        report_set(query->report, "constants", report_constants(query->generations.active));
-    report = report_set(report, "onnx", report_onnx(query->generations.active));
+        json_put(query->report, "constants", report_constants(query->generations.active));
+    report = json_put(report, "onnx", report_onnx(query->generations.active));
     generation_set_release(&query->generations);
     return query_reply(task, report);
 }
@@ -207,7 +207,7 @@ static const char *find_digest(const struct model_query *query, uint64_t number)
     if (staged && number == staged->number)
         return staged->digest.hex;
     const json_t *entry = history_find(query->model->saved.shown_history, number);
-    return json_string_value(json_object_get(entry, "digest"));
+    return json_text_in(entry, "digest");
 }
 
 static int answer_digest(struct task *task)

@@ -233,9 +233,8 @@ static int bring_states_up_to_date(const struct channel_loan *loan)
     struct runner runner = publication_runner(loan->publication, loan->channel->binding);
     if (!tap_is_ready(loan->channel, loan->publication, &runner))
         return -EAGAIN;
-    if (!state)
-        return 0;
-    keyed_state_follow(state, &runner);
+    if (state)
+        keyed_state_follow(state, &runner);
     return 0;
 }
 

@@ -28,7 +28,7 @@ static int lock_folder(const struct sockaddr_un *address)
     mkdir(folder, 0755);
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int i = 0; fd >= 0 && i < FOLDER_LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) < 0; i++)
-        nanosleep(&(struct timespec){.tv_nsec = 5 * MILLISECOND}, NULL);
+        clock_sleep(5 * MILLISECOND);
     return fd;
 }
 

@@ -58,7 +58,7 @@ static void await_workers(const struct change *change)
     for (size_t i = 0; i < MAX_PINS; i++)
         while (atomic_load(&change->reclaimer->pins[i].object) == change->replaced &&
                clock_now() < deadline)
-            nanosleep(&(struct timespec){.tv_nsec = MICROSECOND}, NULL);
+            clock_sleep(MICROSECOND);
 }
 
 void shadowing_after_publishing(struct change *change)

@@ -1,3 +1,4 @@
+#include "base/json.h"
 #include "service/reload/parts.h"
 
 #include "base/log.h"
@@ -15,9 +16,9 @@
 static json_t *make_record(const struct digest *digest, const struct model_options *options,
                            json_t *externals)
 {
-    json_t *record = report_set(json_object(), "digest", json_string(digest->hex));
-    record = report_set(record, "externals", externals ? externals : json_null());
-    return report_set(record, "options", report_options(options));
+    json_t *record = json_put(json_object(), "digest", json_string(digest->hex));
+    record = json_put(record, "externals", externals ? externals : json_null());
+    return json_put(record, "options", report_options(options));
 }
 
 json_t *reload_record_start(struct service *service)
@@ -28,8 +29,7 @@ json_t *reload_record_start(struct service *service)
         const struct served_model *model = registry_find(service, named->name);
         struct digest digest = model ? model->file_digest : (struct digest){0};
         json_t *externals = model ? json_incref(model->file_externals) : NULL;
-        applied =
-            report_set(applied, named->name, make_record(&digest, &named->options, externals));
+        applied = json_put(applied, named->name, make_record(&digest, &named->options, externals));
     }
     return applied;
 }
@@ -37,11 +37,6 @@ json_t *reload_record_start(struct service *service)
 static json_t *applied_record(const struct reload *reload, const char *name)
 {
     return json_object_get(reload->service->reloader.applied, name);
-}
-
-static bool agree_on(const json_t *a, const json_t *b, const char *key)
-{
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
 /* Only compiling tells which external files the digest covers. */
@@ -67,7 +62,7 @@ static bool is_unchanged(struct reload_item *item, const json_t *applied)
     json_decref(options);
     return has_same_options &&
            model_files_match(&item->files, json_object_get(applied, "externals"),
-                             json_string_value(json_object_get(applied, "digest")));
+                             json_text_in(applied, "digest"));
 }
 
 static int read_model(struct reload *reload, const struct model_settings *named,
@@ -86,7 +81,7 @@ static int read_model(struct reload *reload, const struct model_settings *named,
     if (status == 0 && json_object_set_new(reload->wanted, item.name, record) < 0)
         status = fail_memory(error);
     if (status == 0 &&
-        !(agree_on(record, applied, "digest") && agree_on(record, applied, "options")))
+        !(json_agree_on(record, applied, "digest") && json_agree_on(record, applied, "options")))
         reload->items[reload->item_count++] = item;
     else
         model_files_free(&item.files);
@@ -176,7 +171,7 @@ static int keep_if_known(struct reload *reload, struct reload_item *item,
     const struct generation *active = change_generations(&item->change).active;
     json_t *applied = applied_record(reload, item->name);
     json_t *wanted = json_object_get(reload->wanted, item->name);
-    bool has_new_options = !agree_on(wanted, applied, "options");
+    bool has_new_options = !json_agree_on(wanted, applied, "options");
     if (active && strcmp(active->digest.hex, digest->hex) == 0)
         item->is_kept = !has_new_options;
     else if (verdict == NAMED_FILE_REJECTED)
@@ -229,8 +224,7 @@ static int arrange_item(struct reload *reload, struct reload_item *item, struct 
     }
     const json_t *wanted = json_object_get(reload->wanted, item->name);
     struct digest digest;
-    snprintf(digest.hex, sizeof digest.hex, "%s",
-             json_string_value(json_object_get(wanted, "digest")));
+    snprintf(digest.hex, sizeof digest.hex, "%s", json_text_in(wanted, "digest"));
     item->change.next = change_generations(&item->change);
     int status = keep_if_known(reload, item, &digest, error);
     if (status == 0 && !item->is_kept)

@@ -107,7 +107,7 @@ int named_state_take_up(struct named_state *state, struct channel *channel,
     while (atomic_load(&state->is_leaving)) {
         if (atomic_load(&job->is_interrupted))
             return fail(&job->error, -ECANCELED, "the call was interrupted");
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_INTERVAL}, NULL);
+        clock_sleep(LOOK_INTERVAL);
     }
     int status = channel && state->image ? import(state, channel, active, &job->error) : 0;
     if (status == -ESTALE || status == -EINVAL)
@@ -148,7 +148,7 @@ static int run_leaving(struct task *task)
 {
     struct leaving *leaving = (struct leaving *)task;
     while (atomic_load(&leaving->channel->reclaimable.holds) > 1)
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_INTERVAL}, NULL);
+        clock_sleep(LOOK_INTERVAL);
     return named_state_copy(leaving->state, leaving->channel, task_error(task));
 }
 

@@ -19,7 +19,7 @@ static int put_to_rest(struct open_channel *open, int64_t deadline, struct error
         if (clock_now() > deadline)
             return fail(error, -ETIMEDOUT, "its worker is stuck in a run");
         loans_mind(open->client->service, clock_now());
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_INTERVAL}, NULL);
+        clock_sleep(LOOK_INTERVAL);
     }
     int status = open->named ? named_state_copy(open->named, open->channel, error) : 0;
     if (status == 0)

@@ -1,6 +1,7 @@
 #include "service/store/history.h"
 
 #include "base/files/file.h"
+#include "base/json.h"
 #include "model/report.h"
 #include "service/store/manifest.h"
 #include "service/store/store.h"
@@ -61,7 +62,7 @@ static json_t *entry_after(json_t *entry, const struct history_event *event)
         is_rejected = false;
     if (is_rejected == history_is_rejected(entry))
         return json_incref(entry);
-    return report_set(json_deep_copy(entry), "rejected", json_boolean(is_rejected));
+    return json_put(json_deep_copy(entry), "rejected", json_boolean(is_rejected));
 }
 
 static bool is_in_use(const json_t *entry, const struct generation_set *generations)
@@ -84,14 +85,14 @@ json_t *history_after(const json_t *history, const struct history_event *event, 
     for (size_t i = 0; i < json_array_size(history); i++) {
         json_t *entry = entry_after(json_array_get(history, i), event);
         if (count > MAX_HISTORY_ENTRIES && !is_in_use(entry, generations)) {
-            *evicted = report_append(*evicted, entry);
+            *evicted = json_append(*evicted, entry);
             count--;
         } else {
-            next = report_append(next, entry);
+            next = json_append(next, entry);
         }
     }
     if (fresh)
-        next = report_append(next, make_entry(fresh, event->user));
+        next = json_append(next, make_entry(fresh, event->user));
     if (next && *evicted)
         return next;
     json_decref(next);

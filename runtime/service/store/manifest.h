@@ -16,14 +16,9 @@ static inline uint64_t manifest_number(const json_t *object, const char *key)
     return number > 0 ? (uint64_t)number : 0;
 }
 
-static inline const char *manifest_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static inline bool manifest_text_is(const json_t *object, const char *key, const char *wanted)
 {
-    const char *text = manifest_text(object, key);
+    const char *text = json_text_in(object, key);
     return text && strcmp(text, wanted) == 0;
 }
 

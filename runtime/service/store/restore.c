@@ -1,4 +1,5 @@
 /* Reading a saved model back. */
+#include "base/json.h"
 #include "service/store/saved.h"
 
 #include "base/files/file.h"
@@ -31,7 +32,7 @@ static int read_manifest(int folder, json_t **manifest, struct error *error)
 /* A manifest that came with other models' counts only if they were all installed. */
 static int resolve_joint_commit(struct saved_model *saved, struct error *error)
 {
-    const char *marker = manifest_text(saved->manifest, "pending");
+    const char *marker = json_text_in(saved->manifest, "pending");
     int is_pending = marker ? joint_commit_is_pending(saved->store, marker, error) : 0;
     if (is_pending == 0) {
         json_object_del(saved->manifest, "pending");
@@ -50,11 +51,11 @@ static json_t *add_to_history(json_t *history, const json_t *record, bool is_rej
 {
     if (!record)
         return history;
-    return report_append(history, json_pack("{so so so sn sn sb}", "number",
-                                            report_number(manifest_number(record, "number")),
-                                            "digest", json_text(manifest_text(record, "digest")),
-                                            "source", json_text(manifest_text(record, "source")),
-                                            "time", "user", "rejected", is_rejected));
+    return json_append(history, json_pack("{so so so sn sn sb}", "number",
+                                          report_number(manifest_number(record, "number")),
+                                          "digest", json_text(json_text_in(record, "digest")),
+                                          "source", json_text(json_text_in(record, "source")),
+                                          "time", "user", "rejected", is_rejected));
 }
 
 /* Release 0.1.0 kept no history, and a generation that it rolled back became the previous one. */
@@ -96,14 +97,6 @@ bool saved_model_has(const struct saved_model *saved, const char *role)
     return json_object_get(saved->manifest, role) != NULL;
 }
 
-static int set_saved_option(struct model_options *options, const char *key, const json_t *value,
-                            struct error *error)
-{
-    if (!json_is_string(value))
-        return fail(error, -EINVAL, "its saved option \"%s\" is damaged", key);
-    return model_options_set(options, key, json_string_value(value), error);
-}
-
 int saved_model_options(const struct saved_model *saved, const char *role,
                         const struct model_options *given, struct model_options *options,
                         struct error *error)
@@ -117,14 +110,9 @@ int saved_model_options(const struct saved_model *saved, const char *role,
             ? json_object_get(json_object_get(saved->manifest, "named"), "options")
             : NULL;
     json_object_foreach (json_object_get(json_object_get(saved->manifest, role), "options"), key,
-                         value) {
-        if (json_object_get(forgotten, key))
-            continue;
-        if (status == 0 && !json_is_array(value))
-            status = set_saved_option(options, key, value, error);
-        for (size_t i = 0; i < json_array_size(value) && status == 0; i++)
-            status = set_saved_option(options, key, json_array_get(value, i), error);
-    }
+                         value)
+        if (status == 0 && !json_object_get(forgotten, key))
+            status = option_from_report(options, key, value, error);
     return status < 0 ? status : model_options_merge(options, given, error);
 }
 
@@ -146,7 +134,7 @@ static int open_saved_external(void *context, const char *name)
            !json_equal(json_object_get(json_array_get(externals, index), "name"), wanted))
         index++;
     json_decref(wanted);
-    const char *file = manifest_text(json_array_get(externals, index), "file");
+    const char *file = json_text_in(json_array_get(externals, index), "file");
     struct bytes contents;
     int status = store_read_verified(saved->folder, file, &contents, &saved->damage);
     if (status < 0)
@@ -163,8 +151,7 @@ static int load_program(int folder, const json_t *record, const struct model_opt
     struct saved_files saved = {folder, record, .damage = {""}};
     struct model_files files = {
         .open_external = open_saved_external, .context = &saved, .size_limit = SIZE_MAX};
-    int status =
-        store_read_verified(folder, manifest_text(record, "model"), &files.contents, error);
+    int status = store_read_verified(folder, json_text_in(record, "model"), &files.contents, error);
     if (status == 0)
         status = model_files_load(&files, options, home, generation, error);
     model_files_free(&files);
@@ -180,7 +167,7 @@ static int load_weights(int folder, const json_t *record, const struct blob_home
     struct bytes contents = {0};
     struct tensor_list tensors = {0};
     *generation = NULL;
-    int status = store_read_verified(folder, manifest_text(record, "weights"), &contents, error);
+    int status = store_read_verified(folder, json_text_in(record, "weights"), &contents, error);
     if (status == 0)
         status = safetensors_read(contents, &tensors, error);
     if (status == 0)
@@ -201,8 +188,8 @@ static json_t *share_object(const json_t *record, const char *key)
 static int identify(struct generation *generation, const json_t *record, uint64_t last_number,
                     struct error *error)
 {
-    const char *source = manifest_text(record, "source");
-    const char *digest = manifest_text(record, "digest");
+    const char *source = json_text_in(record, "source");
+    const char *digest = json_text_in(record, "digest");
     generation->number = manifest_number(record, "number");
     if (!source || !digest || generation->number == 0 || generation->number > last_number)
         return fail(error, -EINVAL, "its record is damaged");

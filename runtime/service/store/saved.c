@@ -56,9 +56,9 @@ static int keep_file(struct saved_model *saved, struct bytes *contents, const st
 static int set_fresh(struct saved_model *saved, json_t *record, const struct generation *generation,
                      struct error *error)
 {
-    record = report_set(record, "number", report_number(generation->number));
-    record = report_set(record, "source", json_text(generation->source));
-    record = report_set(record, "digest", json_string(generation->digest.hex));
+    record = json_put(record, "number", report_number(generation->number));
+    record = json_put(record, "source", json_text(generation->source));
+    record = json_put(record, "digest", json_string(generation->digest.hex));
     json_decref(saved->fresh);
     saved->fresh = record;
     return record ? 0 : fail_memory(error);
@@ -90,7 +90,7 @@ int saved_model_add_files(struct saved_model *saved, const struct generation *ge
     int status = 0;
     for (struct external_file *file = files->externals; file && status == 0; file = file->next) {
         status = keep_file(saved, &file->contents, NULL, &digest, error);
-        externals = report_append(
+        externals = json_append(
             externals, json_pack("{so ss}", "name", json_text(file->name), "file", digest.hex));
     }
     if (status == 0)
@@ -128,14 +128,14 @@ int saved_model_add_weights(struct saved_model *saved, const struct generation *
     if (status < 0)
         return status;
     json_t *record = json_deep_copy(find_record(saved, base));
-    return set_fresh(saved, report_set(record, "weights", json_string(digest.hex)), generation,
+    return set_fresh(saved, json_put(record, "weights", json_string(digest.hex)), generation,
                      error);
 }
 
 /* Leaves `object` as it is if `value` is NULL. */
 static json_t *share_member(json_t *object, const char *key, json_t *value)
 {
-    return value ? report_set(object, key, json_incref(value)) : object;
+    return value ? json_put(object, key, json_incref(value)) : object;
 }
 
 static json_t *add_role(json_t *manifest, const char *role, const struct saved_model *saved,
@@ -148,9 +148,9 @@ static json_t *add_role(json_t *manifest, const char *role, const struct saved_m
     json_t *record = json_deep_copy(find_record(saved, generation));
     json_object_del(record, "metadata"); /* new weights start from the record of their base */
     json_object_del(record, "together");
-    record = report_set(record, "options", report_options(&generation->model->options));
+    record = json_put(record, "options", report_options(&generation->model->options));
     record = share_member(record, "metadata", generation->restated_metadata);
-    return report_set(manifest, role, share_member(record, "together", generation->together));
+    return json_put(manifest, role, share_member(record, "together", generation->together));
 }
 
 static json_t *latest(const struct saved_model *saved, json_t *pending, const char *key)
@@ -163,7 +163,7 @@ static json_t *make_manifest(const struct saved_model *saved,
                              const struct generation_set *generations, uint64_t last_number,
                              json_t *history)
 {
-    json_t *manifest = report_set(json_object(), "last_number", report_number(last_number));
+    json_t *manifest = json_put(json_object(), "last_number", report_number(last_number));
     if (!json_is_null(saved->named)) {
         manifest = share_member(manifest, "named", latest(saved, saved->named, "named"));
         manifest =
@@ -175,7 +175,7 @@ static json_t *make_manifest(const struct saved_model *saved,
     const struct generation *staged = generations->staged;
     bool has_served = staged && history_is_rejected(history_find(history, staged->number));
     manifest = add_role(manifest, "staged", saved, has_served ? staged : NULL);
-    return report_set(manifest, "history", history);
+    return json_put(manifest, "history", history);
 }
 
 static int draft_manifest(int folder, const json_t *manifest, struct error *error)
