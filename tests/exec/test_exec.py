@@ -39,7 +39,7 @@ def policy(path, seed=0):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     """With the oldest header: a program and a plugin on the wheel's library, and a program on the
-    header's own."""
+    header's own, if that is there."""
     folder, headers = tmp_path_factory.mktemp("runner"), onnxruntime_headers()[0]
     (newest,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
     (folder / "libonnxruntime.so.1").symlink_to(newest)
@@ -48,23 +48,15 @@ def built(tmp_path_factory):
         ["c++", "-std=c++17", "-fPIC", "-c", "-isystem", headers, HERE / "runner.cpp"],
         ["c++", "runner.o", "-pthread", newest, f"-Wl,-rpath,{folder}", "-o", "newest"],
         ["c++", "runner.o", "-shared", newest, f"-Wl,-rpath,{folder}", "-o", "plugin.so"],
-        [
-            "c++",
-            "runner.o",
-            "-pthread",
-            prefix / "lib/libonnxruntime.so",
-            f"-Wl,-rpath,{prefix}/lib",
-            "-o",
-            "oldest",
-        ],
         ["cc", HERE / "plugin_host.c", "-ldl", "-o", "host"],
     ):
         subprocess.run(command, cwd=folder, check=True)
-    return {
-        "newest": [folder / "newest"],
-        "oldest": [folder / "oldest"],
-        "plugin": [folder / "host", folder / "plugin.so"],
-    }
+    forms = {"newest": [folder / "newest"], "plugin": [folder / "host", folder / "plugin.so"]}
+    if (oldest := prefix / "lib/libonnxruntime.so").exists():
+        linking = ["c++", "runner.o", "-pthread", oldest, f"-Wl,-rpath,{oldest.parent}"]
+        subprocess.run([*linking, "-o", "oldest"], cwd=folder, check=True)
+        forms["oldest"] = [folder / "oldest"]
+    return forms
 
 
 @pytest.fixture(autouse=True)
@@ -175,6 +167,8 @@ ORDERS = (
 
 @pytest.mark.parametrize("form", ["newest", "oldest", "plugin"])
 def test_alone_it_runs_embedded(bench, built, form):
+    if form not in built:
+        pytest.skip("an older ONNX Runtime comes from conda-forge; install micromamba for ./dev")
     bench.command = built[form]
     path = policy("policy.onnx")
     ours = bench.under_exec(path)

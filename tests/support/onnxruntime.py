@@ -14,5 +14,5 @@ def onnxruntime_headers():
     prefixes = [*sorted((ROOT / "build/onnxruntime").glob("1.*")), *map(Path, given)]
     folders = [h.parent for p in prefixes for h in (p / "include").rglob("onnxruntime_c_api.h")]
     if not folders:
-        pytest.skip("install micromamba for ./dev, or set ONNXRUNTIME_PREFIX to onnxruntime-cpp's")
+        pytest.skip("./dev found no headers of ONNX Runtime; set ONNXRUNTIME_PREFIX to its prefix")
     return folders
