@@ -26,6 +26,8 @@ def _instruction_sets():
         "avx2": {"avx2", "fma"},
         "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
     }
+    if os.environ.get("RINGSIDE_EMULATED") == "1":
+        flags |= needs["avx512"]
     return tuple(name for name, needed in needs.items() if needed <= flags)
 
 

@@ -24,6 +24,14 @@ elif host_machine.cpu_family() == 'aarch64'
   isa_flags += {'neon': []}
 endif
 
+detection_flags = []
+if get_option('emulate_avx512')
+  emulation = meson.project_source_root() / 'tests/engine/kernels/emulation'
+  detection_flags = ['-include', emulation / 'detection.h']
+  emulation_flags = ['-mf16c', '-w', '-Wno-psabi', '-include', emulation / 'avx512.h']
+  isa_flags += {'avx512': isa_flags['avx2'] + emulation_flags}
+endif
+
 # For the loops marked VECTORIZED. No kernel looks at errno or at floating-point exceptions.
 loop_flags = ['-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math']
 
@@ -40,6 +48,7 @@ endforeach
 kernels_library = static_library(
   'kernels',
   kernel_common_sources,
+  c_args: detection_flags,
   include_directories: runtime_include,
   link_whole: isa_libraries,
   dependencies: libm,
