@@ -65,6 +65,7 @@ BENCHMARKS = {
     "deployed": Benchmark(large.deployed, PEER),
     "narrow": Benchmark(large.narrow, PEER),
     "operators": Benchmark(operators.operators, operators.HEADINGS, NODES),
+    "branches": Benchmark(operators.branches, against("once planned")),
     "threads": Benchmark(large.threads, large.THREAD_HEADINGS, large.MODELS),
     "crowded": Benchmark(large.crowded, ["two threads", "one thread", "result"], large.MODELS),
     "loops": Benchmark(loops.loops, loops.HEADINGS, [*WORKLOADS, PUBLISHED]),

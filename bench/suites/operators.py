@@ -1,8 +1,11 @@
 """Single operators beside ONNX Runtime, to find slow paths."""
 
+import time
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from functools import partial
 from statistics import geometric_mean
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +13,9 @@ from ..cases import TOLERANCE, open_session
 from ..lab import Figure, Lab
 from ..probing import Pace
 from ..processes import BenchmarkError
-from ..report import Line, Row, failed, multiple, number
+from ..report import Line, Row, as_long, failed, multiple, number
 from ..workloads.operators import NODES
+from ..workloads.operators.control import long_branch
 from ..workloads.operators.node import Array, Node, Operands
 from .python import import_package, median_time, pinned
 
@@ -22,6 +26,9 @@ HEADINGS = [f"{size}, {shapes}" for size in SIZES for shapes in SHAPES]
 TURN = Pace(duration=0.004, warm_up=0.001)
 LIMIT = 1.25
 WORST_SHOWN = 5
+
+BRANCH_SIZES = [16, 256, 1024]
+REPLAN_SECONDS = 0.05
 
 
 def is_close(answer: Array, wanted: Array) -> bool:
@@ -100,3 +107,34 @@ def operators(lab: Lab, names: Collection[str] = ()) -> Iterator[Line]:
             yield Row(f"`{name}`", *(multiple(ours, peer, f"≤ {LIMIT}") for ours, peer in pairs))
     if ratios:
         yield summary(ratios)
+
+
+def branches(lab: Lab) -> Iterator[Line]:
+    """The p50 of a branch that the trial did not take, before the next plan and after it.
+
+    It has eight nodes with dynamic shapes, which do little but pass over a square matrix.
+    """
+    for size in BRANCH_SIZES:
+        node = long_branch(Operands(size))
+        shapes = {name: array.shape for name, array in node.feed.items()}
+
+        def call(channel: Any, shapes: dict[str, tuple[int, ...]] = shapes) -> None:
+            with channel.acquire(shapes) as request:
+                request.submit()
+                request.wait()
+
+        with lab.experiment(), ExitStack() as stack:
+            path, turns = lab.scratch / "branch.onnx", []
+            path.write_bytes(node.model(is_dynamic=True).SerializeToString())
+            for interval in 0, REPLAN_SECONDS:
+                flags = [f"--cpus={lab.cpus.worker}", f"--replan-interval={interval}s"]
+                runtime = lab.launch([str(path), "--wait=sleep", "--record-size=0", *flags])
+                runtime.wait_until_ready()
+                client = stack.enter_context(import_package(lab).connect(runtime.socket))
+                channel = client.open("branch", shapes=shapes, slots=1)
+                channel.run(node.feed)
+                turns.append(partial(median_time, call, [channel], lab.pace(0.05)))
+            time.sleep(10 * REPLAN_SECONDS)
+            with pinned(lab.cpus.client):
+                before, after = (Figure(rounds) for rounds in lab.alternate(*turns, rounds=7))
+        yield as_long(f"{size} by {size}", before, after, "< 2")

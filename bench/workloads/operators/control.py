@@ -1,5 +1,6 @@
 """If, Loop and Scan, around so little arithmetic that their own cost shows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,19 @@ def branch(o: Operands) -> Node:
         "else_branch": body({}, ("Neg", "x1", "negated")),
     }
     return Node("If", [scalar(True, bool)], [], branches, captured=[o.floats()])
+
+
+def long_branch(o: Operands) -> Node:
+    """A trial runs on zeros, and so takes the other one. No two of these nodes can be fused."""
+    steps = [helper.make_node("Neg", ["x1"], ["t0"])]
+    for index in range(7):
+        operands = [f"t{index}", "x1"] if index % 2 else [f"t{index}"]
+        steps.append(
+            helper.make_node("Add" if index % 2 else "Transpose", operands, [f"t{index + 1}"])
+        )
+    taken = helper.make_graph(steps, "body", [], [helper.make_empty_tensor_value_info("t7")])
+    node = branch(o)
+    return replace(node, attributes=node.attributes | {"then_branch": taken})
 
 
 def loop(o: Operands) -> Node:

@@ -14,8 +14,9 @@
 /* Dead spills are looked for only once the total has doubled and grown by this, to stay linear. */
 #define SWEEP_BYTES ((size_t)1 << 20)
 
-/* Spills up to this total stay for later runs, which then need no memory and prepare no step. */
-#define KEPT_SPILL_BYTES ((size_t)256 << 10)
+/* Spills stay for later runs, which then need no memory and prepare no step, while their total is
+ * within this part of the arena-limit. */
+#define KEPT_SPILLS_DIVISOR 64
 
 static size_t aligned(size_t bytes)
 {
@@ -132,13 +133,27 @@ static void release_spills(struct machine *machine, uint32_t time)
     machine->swept_bytes = machine->spilled_bytes;
 }
 
+/* A machine with a layout of its own is there to measure each run by itself. */
+static bool can_keep(const struct machine *machine, size_t bytes)
+{
+    return !machine->owns_layout && !machine->callers_spill_limit &&
+           bytes <= machine->layout->max_bytes / KEPT_SPILLS_DIVISOR;
+}
+
+static bool needs_sweep(const struct machine *machine, size_t bytes)
+{
+    if (can_keep(machine, machine->spilled_bytes + bytes) && memory_check(bytes, NULL) == 0)
+        return false;
+    return bytes > machine->spilled_bytes / 2 + SWEEP_BYTES ||
+           machine->spilled_bytes > 2 * machine->swept_bytes + SWEEP_BYTES;
+}
+
 /* What is being appended to gets twice the room, so that appending stays linear. */
 static int grow_spill(const struct step *step, uint32_t storage, size_t bytes, size_t keep)
 {
     struct machine *machine = step->frame->machine;
     machine->has_spilled = true;
-    if (bytes > machine->spilled_bytes / 2 + SWEEP_BYTES ||
-        machine->spilled_bytes > 2 * machine->swept_bytes + SWEEP_BYTES)
+    if (needs_sweep(machine, bytes))
         release_spills(machine, step->scheduled->start);
     struct spill *spill = &machine->spills[storage];
     size_t others = machine->spilled_bytes - spill->room.capacity;
@@ -193,13 +208,12 @@ int frame_reserve(const struct step *step, uint32_t storage, size_t bytes, size_
     return 0;
 }
 
-/* A machine with a layout of its own is there to measure each run by itself. */
 static bool can_keep_spills(const struct machine *machine)
 {
     for (uint32_t i = machine->first_spill; i != NO_INDEX; i = machine->spills[i].next)
         if (machine->schedule->storages[i].kind != STORAGE_ARENA)
             return false;
-    return !machine->owns_layout && machine->spilled_bytes <= KEPT_SPILL_BYTES;
+    return can_keep(machine, machine->spilled_bytes);
 }
 
 void machine_finish_run(struct machine *machine, int status)

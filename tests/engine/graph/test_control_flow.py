@@ -50,6 +50,24 @@ def test_branches_of_different_shapes_that_read_outer_values():
     expect_each(model, [{"x": x, "c": np.bool_(c)} for c in (True, True, False, True, False)])
 
 
+def test_a_branch_that_the_plan_lacks_takes_memory_only_the_first_time():
+    taken = [node("Transpose", "x", "a"), node("Add", "a x", "b"), node("Transpose", "b", "t")]
+    nodes = [
+        branches("c", "chosen", taken, "t", [node("ReduceSum", "x", "e")], "e"),
+        node("Softmax", "chosen", "rows"),
+        node("Softmax", "rows", "columns", axis=0),
+        node("ReduceMax", "columns", "y"),
+    ]
+    inputs = {"x": random_array((600, 600)), "c": np.bool_(True)}
+    model = graph_model(nodes, inputs, "y", dynamic=True)
+    with Engine(model) as engine:
+        engine.run(inputs | {"c": np.bool_(False)})
+        engine.replan()
+        for is_first in True, False, False:
+            assert_close(engine.run(inputs), reference(model, inputs))
+            assert (engine.last["allocations"] > 0) == is_first
+
+
 @pytest.mark.parametrize(
     ("fault", "code"),
     [(node("MatMul", "x x", "e"), errno.EINVAL), (node("Gather", "w far", "e"), errno.EDOM)],

@@ -65,7 +65,7 @@ def test_a_run_that_outgrows_the_plan_is_counted_and_then_planned_for(flattening
 def test_a_little_temporary_memory_is_kept_until_the_next_plan(flattening):
     """Each larger shape replaces memory that the frames of the others point into."""
     shapes = [(3, 2, 2), (20, 4, 4), (40, 9, 9)]
-    with Engine(flattening) as engine:
+    with Engine(flattening, "arena-limit", "16MiB") as engine:
         for count in range(1, len(shapes) + 1):
             expect(engine, flattening, {"x": random_array(shapes[count - 1])})
             for shape in shapes[:count] * 2:
