@@ -203,17 +203,17 @@ static inline int exceeds(const void *values, size_t size, size_t index, int64_t
 }
 
 /* Whether an element exceeds a limit, in at least one vector of bytes. Adding `headroom` to such a
- * magnitude carries into the element's sign, and no further. */
+ * magnitude carries into the element's sign, and no further. It starts at the end, which was
+ * written last and is still in the cache. */
 static inline __attribute__((always_inline)) bool any_carries(const char *values, size_t bytes,
                                                               uint64_t signs, uint64_t headroom)
 {
     scanned_words words;
-    size_t last = bytes - sizeof words;
-    memcpy(&words, values + last, sizeof words);
+    memcpy(&words, values, sizeof words);
     scanned_words sums = (words & ~signs) + headroom;
 #pragma GCC unroll 4
-    for (size_t at = 0; at < last; at += sizeof words) {
-        memcpy(&words, values + at, sizeof words);
+    for (size_t end = bytes; end > sizeof words; end -= sizeof words) {
+        memcpy(&words, values + end - sizeof words, sizeof words);
         sums |= (words & ~signs) + headroom;
     }
     return (sums[0] | sums[1] | sums[2] | sums[3]) & signs;

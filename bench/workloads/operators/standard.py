@@ -82,6 +82,10 @@ def unpool(o: Operands) -> Node:
     return Node("MaxUnpool", [image, indices], [], {"kernel_shape": [2, 2], "strides": [2, 2]})
 
 
+def layer_norm(dtype: DTypeLike, o: Operands) -> Node:
+    return Node("LayerNormalization", [o.floats().astype(dtype)], [o.floats(o.n).astype(dtype)] * 2)
+
+
 def rotary(o: Operands) -> Node:
     angles = o.floats(1, o.n, 32)
     return Node("RotaryEmbedding", [o.floats(1, 4, o.n, 64), np.cos(angles), np.sin(angles)])
@@ -195,7 +199,9 @@ NODES: dict[str, Maker] = {
         "GroupNormalization", [o.image()], [o.floats(o.channels)] * 2, {"num_groups": 2}
     ),
     "MeanVarianceNormalization": partial(on_image, "MeanVarianceNormalization"),
-    "LayerNormalization": lambda o: Node("LayerNormalization", [o.floats()], [o.floats(o.n)] * 2),
+    "LayerNormalization": partial(layer_norm, np.float32),
+    "LayerNormalization-float64": partial(layer_norm, np.float64),
+    "LayerNormalization-float16": partial(layer_norm, np.float16),
     "RMSNormalization": lambda o: Node("RMSNormalization", [o.floats()], [o.floats(o.n)]),
     "Conv": lambda o: Node("Conv", [o.image()], [o.filters(o.channels, 3)], PADDED),
     "Conv-depthwise": lambda o: Node("Conv", [o.image()], [o.filters(1, 3)], {"group": o.channels}),

@@ -10,6 +10,9 @@
 /* Adding this to a small float rounds it to an integer and leaves that in the low bits. */
 #define ROUNDING_SHIFT 0x1.8p23f
 
+/* The same, where the low bits become the exponent of a float. */
+#define EXPONENT_SHIFT (ROUNDING_SHIFT + 127)
+
 /* ln 2 in two parts, the first short enough that its product with an exponent is exact. */
 #define LN2_HIGH 0x1.62e4p-1f
 #define LN2_LOW 0x1.7f7d1cp-20f
@@ -30,30 +33,28 @@ VEC_INLINE vec vec_polynomial(vec x, const float *coefficients, int count)
     return sum;
 }
 
-/* 2^n for an integer n in [-126, 127]; 0 for -127. */
-VEC_INLINE vec vec_power_of_two(vec n)
-{
-    return vec_from_bits((vec_to_bits(n + (ROUNDING_SHIFT + 127)) & 0xff) << 23);
-}
-
-/* x * 2^n for an integer n in [-252, 254]. */
-VEC_INLINE vec vec_scale(vec x, vec n)
+/* x * 2^n, from `shifted`, which is n + EXPONENT_SHIFT. Without an instruction for it, n lies in
+ * [-127, 128], and the two ends stand for 0 and infinity. */
+VEC_INLINE vec vec_scale_narrow(vec x, vec shifted)
 {
 #if defined(KERNEL_ISA_AVX512)
-    return _mm512_scalef_ps(x, n);
+    return _mm512_scalef_ps(x, shifted - EXPONENT_SHIFT);
+#elif defined(KERNEL_ISA_GENERIC)
+    return x * vec_from_bits((vec_to_bits(shifted) & 0xff) << 23);
 #else
-    vec half = vec_fma(n, vec_splat(0.5f), vec_splat(ROUNDING_SHIFT)) - ROUNDING_SHIFT;
-    return x * vec_power_of_two(half) * vec_power_of_two(n - half);
+    typedef uint32_t words __attribute__((vector_size(sizeof(vec))));
+    return x * (vec)((words)shifted << 23);
 #endif
 }
 
-/* x times 2 to the n, for n in [-127, 127], which is cheaper without an instruction for it. */
-VEC_INLINE vec vec_scale_narrow(vec x, vec n)
+/* The same for n in [-252, 254]. */
+VEC_INLINE vec vec_scale(vec x, vec shifted)
 {
 #if defined(KERNEL_ISA_AVX512)
-    return _mm512_scalef_ps(x, n);
+    return vec_scale_narrow(x, shifted);
 #else
-    return x * vec_power_of_two(n);
+    vec half = vec_fma(shifted - EXPONENT_SHIFT, vec_splat(0.5f), vec_splat(EXPONENT_SHIFT));
+    return vec_scale_narrow(vec_scale_narrow(x, half), shifted - (half - EXPONENT_SHIFT));
 #endif
 }
 
@@ -70,37 +71,49 @@ VEC_INLINE vec vec_exp_reduced(vec r)
     return vec_fma(vec_exp_slope(r), r, vec_splat(1));
 }
 
-/* Gives the r for which e^x = 2^n e^r. With a fused product, one part of ln 2 is enough: it costs
- * a unit in the last place for every 45 that x is away from 0. */
-VEC_INLINE vec vec_exp_split(vec x, vec *n)
+/* Gives the r for which e^x = 2^n e^r, and n as vec_scale() takes it. With a fused product, one
+ * part of ln 2 is enough: it costs a unit in the last place for every 45 that x is away from 0. */
+VEC_INLINE vec vec_exp_split(vec x, vec *shifted)
 {
-    *n = vec_fma(x, vec_splat((float)M_LOG2E), vec_splat(ROUNDING_SHIFT)) - ROUNDING_SHIFT;
+    *shifted = vec_fma(x, vec_splat((float)M_LOG2E), vec_splat(EXPONENT_SHIFT));
+    vec n = *shifted - EXPONENT_SHIFT;
 #if defined(KERNEL_ISA_GENERIC)
-    return x - *n * LN2_HIGH - *n * LN2_LOW;
+    return x - n * LN2_HIGH - n * LN2_LOW;
 #else
-    return vec_fma(*n, vec_splat((float)-M_LN2), x);
+    return vec_fma(n, vec_splat((float)-M_LN2), x);
 #endif
+}
+
+VEC_INLINE vec vec_clip(vec x, vec low, vec high)
+{
+    return vec_min(high, vec_max(low, x));
 }
 
 VEC_INLINE vec vec_exp(vec x)
 {
-    vec n, r = vec_exp_split(vec_min(vec_splat(89), vec_max(vec_splat(-105), x)), &n);
-    return vec_scale(vec_exp_reduced(r), n);
+    vec shifted, r = vec_exp_split(vec_clip(x, vec_splat(-105), vec_splat(89)), &shifted);
+    return vec_scale(vec_exp_reduced(r), shifted);
 }
 
 /* e^x for x <= 0. What would be a denormal can be 0. */
 VEC_INLINE vec vec_exp_negative(vec x)
 {
-    vec n, r = vec_exp_split(vec_max(vec_splat(EXP_UNDERFLOW), x), &n);
-    return vec_scale_narrow(vec_exp_reduced(r), n);
+    vec shifted, r = vec_exp_split(vec_max(vec_splat(EXP_UNDERFLOW), x), &shifted);
+    return vec_scale_narrow(vec_exp_reduced(r), shifted);
+}
+
+/* e^x - 1 for |x| <= 87. */
+VEC_INLINE vec vec_expm1_bounded(vec x)
+{
+    vec shifted, r = vec_exp_split(x, &shifted);
+    vec power = vec_scale_narrow(vec_splat(1), shifted);
+    return vec_fma(vec_exp_slope(r), power * r, power - 1.0f);
 }
 
 /* e^x - 1 for x <= 0. */
 VEC_INLINE vec vec_expm1_negative(vec x)
 {
-    vec n, r = vec_exp_split(vec_max(vec_splat(-20), x), &n);
-    vec power = vec_scale_narrow(vec_splat(1), n);
-    return vec_fma(vec_exp_slope(r), power * r, power - 1.0f);
+    return vec_expm1_bounded(vec_max(vec_splat(-20), x));
 }
 
 VEC_INLINE vec vec_log(vec x)
@@ -122,16 +135,24 @@ VEC_INLINE vec vec_log(vec x)
     return vec_select(vec_equal(x, vec_zero()), vec_splat(-INFINITY), result);
 }
 
+/* The correction restores what rounding the sum lost. It is NaN where the logarithm is infinite. */
+VEC_INLINE vec vec_log1p(vec x)
+{
+    vec sum = x + 1.0f, correction = (x - (sum - 1.0f)) / sum;
+    correction = vec_select(vec_is_nan(correction), vec_zero(), correction);
+    return vec_copy_sign(vec_log(sum) + correction, x);
+}
+
 VEC_INLINE vec vec_sigmoid(vec x)
 {
-    vec small = vec_exp_negative(-vec_abs(x));
-    return vec_select(vec_less(x, vec_zero()), small, vec_splat(1)) / (small + 1.0f);
+    vec shifted, r = vec_exp_split(vec_clip(-x, vec_splat(-20), vec_splat(89)), &shifted);
+    return 1.0f / (vec_scale_narrow(vec_exp_reduced(r), shifted) + 1.0f);
 }
 
 VEC_INLINE vec vec_tanh(vec x)
 {
-    vec t = vec_expm1_negative(vec_abs(x) * -2.0f);
-    return vec_copy_sign(t / (t + 2.0f), x);
+    vec t = vec_expm1_bounded(vec_min(vec_splat(20), vec_abs(x + x)));
+    return vec_from_bits(vec_to_bits(t / (t + 2.0f)) | (vec_to_bits(x) & INT32_MIN));
 }
 
 /* The probability that a standard normal variable exceeds x >= 0; 0 where it is below 1e-9. */
@@ -149,19 +170,19 @@ VEC_INLINE vec vec_normal_tail(vec x)
                                        -1.15110517f,
                                        -1.0f};
     vec exponent = vec_polynomial(x, log2_terms, 11);
-    vec n = vec_round(exponent);
-    vec tail = vec_scale_narrow(vec_exp_reduced((exponent - n) * (float)M_LN2), n);
+    vec shifted = exponent + EXPONENT_SHIFT, fraction = exponent - (shifted - EXPONENT_SHIFT);
+    vec tail = vec_scale_narrow(vec_exp_reduced(fraction * (float)M_LN2), shifted);
     return vec_select(vec_less(vec_splat(6), x), vec_zero(), tail);
 }
 
+/* The polynomial is ln(1 - erf x) / x. From 4 on, erf rounds to 1. */
 VEC_INLINE vec vec_erf(vec x)
 {
-    static const float terms[] = {7.8891193e-05f, -0.000802084105f, 0.00518953521f, -0.0268544443f,
-                                  0.112836003f,   -0.37612626f,     1.12837917f};
-    vec size = vec_abs(x);
-    vec far = vec_fma(vec_normal_tail(size * (float)M_SQRT2), vec_splat(-2), vec_splat(1));
-    vec near = size * vec_polynomial(x * x, terms, 7);
-    return vec_copy_sign(vec_select(vec_less(size, vec_splat(1)), near, far), x);
+    static const float terms[] = {-4.07077969e-05f, 0.000380999671f, -0.00125174387f,
+                                  -0.000205720018f, 0.0193217192f,   -0.102814414f,
+                                  -0.636616468f,    -1.12837923f};
+    vec size = vec_min(vec_splat(4), vec_abs(x));
+    return vec_copy_sign(vec_expm1_bounded(size * vec_polynomial(size, terms, 8)), x);
 }
 
 VEC_INLINE vec vec_gelu(vec x)
@@ -176,9 +197,4 @@ VEC_INLINE vec vec_softplus(vec x)
     vec sum = small + 1.0f;
     /* The last term restores what rounding the sum lost. */
     return vec_max(vec_zero(), x) + (vec_log(sum) + (small - (sum - 1.0f)) / sum);
-}
-
-VEC_INLINE vec vec_clip(vec x, vec low, vec high)
-{
-    return vec_min(high, vec_max(low, x));
 }

@@ -2,7 +2,6 @@
 
 #include "base/half.h"
 
-#include <assert.h>
 #include <math.h>
 
 static int64_t saturate(double value, int64_t low, int64_t high)
@@ -12,11 +11,8 @@ static int64_t saturate(double value, int64_t low, int64_t high)
     return value <= (double)low ? low : value >= (double)high ? high : (int64_t)value;
 }
 
-void element_set(const struct tensor *tensor, size_t index, double value)
+void element_convert(const struct tensor *tensor, size_t index, double value)
 {
-    if (!tensor)
-        return;
-    assert(index < tensor->count);
     void *data = tensor->data;
     switch (tensor->type) {
     case RINGSIDE_FLOAT32:

@@ -5,7 +5,16 @@ import pytest
 from fusion import count_steps
 from onnx.reference import ReferenceEvaluator
 
-from tests.support import check, graph_model, node, node_model, random_array, refusal
+from tests.support import (
+    ISAS,
+    check,
+    check_node,
+    graph_model,
+    node,
+    node_model,
+    random_array,
+    refusal,
+)
 
 BATCH, TOKENS, HEADS, DEPTH = 2, 53, 3, 10
 WIDTH = HEADS * DEPTH
@@ -200,3 +209,10 @@ def test_a_position_outside_the_rotary_cache_is_refused(position):
     cache = random_array((5, 2))
     operands = [random_array((1, 1, 2, 4)), cache, cache, np.array([[0, position]])]
     assert f"position {position}" in refusal(*node_model("RotaryEmbedding", operands, opset=23))
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotating_more_pairs_than_a_vector(interleaved):
+    caches = [random_array((2, 3, 19), seed=seed) for seed in (0, 1)]
+    given = {"interleaved": interleaved, "rotary_embedding_dim": 38, "opset": 23}
+    check_node("RotaryEmbedding", [random_array((2, 2, 3, 44)), *caches], isas=ISAS[-1:], **given)

@@ -37,9 +37,9 @@ def test_softmax_family(op_type, shape, attributes):
     check_node(op_type, [random_array(shape) * 30], **attributes)
 
 
-@pytest.mark.parametrize("length", [3, 21])
-def test_softmax_keeps_nan_and_gives_masked_places_exactly_nothing(length):
-    x = np.zeros((20, length), np.float32)
+@pytest.mark.parametrize(("length", "dtype"), [(3, np.float32), (21, np.float32), (21, np.float64)])
+def test_softmax_keeps_nan_and_gives_masked_places_exactly_nothing(length, dtype):
+    x = np.zeros((20, length), dtype)
     x[:, 1:] = -np.inf
     expected = np.exp(x)
     x[3, -1], x[5, 0], x[7, 0] = np.nan, np.inf, -np.inf
@@ -64,6 +64,11 @@ NORMS = [
     ("GroupNormalization", [(2, 6), (6,), (6,)], {"num_groups": 2}),
     ("GroupNormalization", [(2, 6, 3, 2), (3,), (3,)], {"num_groups": 3, "opset": 18}),
     ("MeanVarianceNormalization", [(2, 3, 4)], {"axes": [0, 2]}),
+    ("MeanVarianceNormalization", [(1, 3, 4, 70)], {}),
+    ("MeanVarianceNormalization", [(2, 3, 1, 270)], {}),
+    ("MeanVarianceNormalization", [(9, 4, 1)], {"axes": [0]}),
+    ("LpNormalization", [(3, 37)], {}),
+    ("LpNormalization", [(2, 3, 37)], {"axis": 1}),
     ("LpNormalization", [(2, 3, 4)], {"p": 1, "axis": 1}),
     ("LRN", [(2, 7, 3, 2)], {"size": 3, "alpha": 0.5}),
     ("Softmax", [(2, 7, 3)], {"axis": 1}),
@@ -78,6 +83,15 @@ def test_norms_in_each_type(op_type, shapes, attributes):
     for dtype, tolerance in [(np.float64, 1e-5), (np.float16, 5e-3)]:
         model, inputs = node_model(op_type, [x.astype(dtype) for x in operands], **attributes)
         check(model, inputs, expected=[expected.astype(dtype)], tolerance=tolerance, isas=BEST)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_norms_whose_squares_float32_cannot_hold(axis):
+    scales = np.expand_dims(np.float32([1, 1e-25, 0, 1e25]), axis)
+    x = random_array((4, 4)) * scales
+    norms = np.linalg.norm(x.astype(np.float64), axis=axis, keepdims=True)
+    expected = (x / np.where(norms, norms, 1)).astype(np.float32)
+    check_node("LpNormalization", [x], axis=axis, expected=[expected], isas=BEST)
 
 
 def test_layer_norm_of_values_far_from_zero():

@@ -90,7 +90,7 @@ static void test_standardize(size_t rows, size_t length, size_t span, bool cente
 TEST_EACH_ISA(test_sizes)
 {
     static const size_t rows[] = {1, 3, 4, 9, 16, 19};
-    static const size_t lengths[] = {1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 67, 257};
+    static const size_t lengths[] = {1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 67, 257, 1030};
     for (size_t r = 0; r < COUNT_OF(rows); r++) {
         for (size_t l = 0; l < COUNT_OF(lengths); l++) {
             for (int variant = 0; variant < 2; variant++) {

@@ -112,6 +112,8 @@ TEST_EACH_ISA(test_wide)
             for (size_t c = 0; c < COUNT_OF(columns); c++)
                 for (int transposed = 0; transposed < 4; transposed++)
                     test_product(rows[r], depths[d], columns[c], transposed & 1, transposed & 2);
+    test_product(18, 300, 37, false, false); /* which copies B in strips */
+    test_product(18, 0, 37, true, false);
     test_function(ACTIVATION_EXP, exp);
     test_function(ACTIVATION_TANH, tanh);
     test_function(ACTIVATION_SIGMOID, sigmoid);

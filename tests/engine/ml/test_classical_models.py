@@ -142,6 +142,13 @@ def test_a_label_encoder_takes_the_last_of_equal_keys(dtype):
         assert_close(run(model, inputs), [np.int16([[3, 2, 4], [default] * 3])])
 
 
+def test_a_label_encoder_with_many_keys():
+    keys = np.unique(np.random.default_rng(0).integers(-(2**62), 2**62, 300)).tolist()
+    x, lists = np.array([*keys, 0, 1]), {"keys_int64s": keys, "values_int64s": [*range(len(keys))]}
+    (encoded,) = run(*node_model("LabelEncoder", [x], **ML, **lists))
+    assert encoded.tolist() == [*range(len(keys)), -1, -1]
+
+
 def test_a_label_encoder_knows_nan_denormals_and_large_integers():
     x = np.float32([-np.nan, 1e-45, 0, np.inf])
     lists = {

@@ -147,6 +147,20 @@ def test_linear_classifier_with_one_score(transform):
     assert_close(run(model, inputs), ReferenceEvaluator(model).run(None, inputs))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_a_linear_model_of_many_rows_features_and_targets(dtype):
+    x, weights = random_array((7, 21), dtype), random_array((5, 21))
+    given = {"coefficients": weights.ravel().tolist(), "targets": 5}
+    check_node("LinearRegressor", [x], expected=[np.float32(x @ weights.T)], **given, **ML)
+
+
+def test_one_value_fills_every_gap():
+    x = random_array((3, 21))
+    x[x > 0.5] = np.nan
+    given = {"imputed_value_floats": [7.0], "replaced_value_float": np.nan}
+    check_node("Imputer", [x], expected=[np.nan_to_num(x, nan=7)], **given, **ML)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
 def test_preprocessing_types(dtype):
     x = random_array((4, 3), dtype)

@@ -266,14 +266,46 @@ def test_long_rows_of_other_types(dtype):
     batch.check(ISAS, 0)
 
 
-def test_the_error_of_the_inverse_trigonometric_functions():
-    near = np.geomspace(1e-30, 1, 3000)
-    x = np.concatenate([near, 1 - near, 1 / near, np.linspace(0, 3, 9001), SPECIAL])
+def test_the_error_of_the_circular_and_hyperbolic_functions():
+    near = np.geomspace(1e-30, 1, 2000)
+    ranges = [near, 1 - near, 1 + near, 1 / near, np.linspace(0, 3, 6001), np.linspace(3, 90, 2001)]
+    x = np.concatenate([*ranges, [89.4, 3e38], SPECIAL])
     x = np.concatenate([x, -x]).astype(np.float32)
-    batch, functions = Batch(), {"Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan}
+    batch, functions = Batch(), {"Tan": np.tan, "Sinh": np.sinh, "Cosh": np.cosh}
+    for name in "sin", "cos", "tan", "sinh", "cosh", "tanh":
+        functions[f"A{name}"] = getattr(np, f"arc{name}")
     for name in functions:
         batch.add(name, x)
-    with np.errstate(invalid="ignore"):
-        expected = [function(x.astype(np.float64)) for function in functions.values()]
+    with np.errstate(all="ignore"):
+        expected = [
+            function(x.astype(np.float64)).astype(np.float32) for function in functions.values()
+        ]
     for isa in ISAS:
         np.testing.assert_allclose(run(batch.model(), batch.inputs, isa=isa), expected, 5e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])
+def test_division_on_both_sides_of_what_float64_divides(dtype):
+    """Quotients just below a whole number are the ones that rounding could spoil."""
+    batch, signs = Batch(), [1] if dtype is np.uint64 else [1, -1]
+    for bits in (8, 31) if dtype is np.int32 else (8, 50, 51, 54):
+        top = 2**bits - 1
+        pairs = [(top // b * b - less, b) for b in (1, 3, 7, top // 3, top) for less in (0, 1)]
+        a, b = np.array([(x * i, y * j) for x, y in pairs for i in signs for j in signs], dtype).T
+        batch.add("Div", a, b, expected=(a - np.fmod(a, b)) // b)
+        batch.add("Mod", a, b, expected=a % b)
+        batch.add("Mod", a, b, fmod=1, expected=np.fmod(a, b))
+    batch.check(ISAS)
+
+
+def test_kernels_of_their_own_type_beyond_one_vector():
+    x, batch = np.resize(np.float32(SPECIAL), 77), Batch()
+    for positive, negative in (0, 0), (0, 1), (1, 0), (1, 1):
+        expected = np.isinf(x) & np.where(x > 0, bool(positive), bool(negative))
+        batch.add("IsInf", x, detect_positive=positive, detect_negative=negative, expected=expected)
+    batch.add("Cast", x, to=11, expected=x.astype(np.float64))
+    a, b = (random_array((77,), np.int32, seed) for seed in (0, 1))
+    for name, expected in ("And", a & b), ("Or", a | b), ("Xor", a ^ b):
+        batch.add(f"Bitwise{name}", a, b, expected=expected)
+    batch.add("BitwiseNot", a, expected=~a)
+    batch.check(ISAS, tolerance=0)

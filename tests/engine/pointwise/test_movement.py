@@ -199,3 +199,22 @@ def test_generated_and_masked_tensors():
 def test_what_does_not_fit_is_refused(name, operands, attributes, words):
     model, inputs = node_model(name, [random_array((2, 3)), *operands], **attributes)
     assert words in refusal(model, inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_])
+def test_more_indices_than_a_block(dtype):
+    x, batch = random_array((3, 7, 50), dtype), Batch()
+    x[random_array(x.shape) > 0] = 0
+    for axis, index_type in (0, np.int32), (1, np.int64), (2, np.int64):
+        length = x.shape[axis]
+        indices = random_array(x.shape, index_type) % (2 * length) - length
+        expected = np.take_along_axis(x, indices, axis)
+        batch.add("GatherElements", x, indices, axis=axis, expected=expected)
+        batch.add("Gather", x, indices[0], axis=axis, expected=x.take(indices[0], axis))
+    for values in x, x.reshape(-1, 1), np.zeros_like(x), x[:0]:
+        batch.add("NonZero", values, expected=np.array(values.nonzero()))
+    kept = random_array((350,), np.bool_)
+    batch.add("Compress", x.reshape(3, -1), kept, axis=1, expected=x.reshape(3, -1)[:, kept])
+    batch.add("Range", *np.int64([900, -5, -3]), expected=np.arange(900, -5, -3))
+    batch.add("Range", *np.int32([-7, 600, 2]), expected=np.arange(-7, 600, 2, np.int32))
+    batch.check()

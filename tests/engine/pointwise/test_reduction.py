@@ -104,3 +104,55 @@ def test_what_does_not_fit_is_refused():
     assert "up to 3" in refusal(*node_model("TopK", [x, ints(4)], outputs=2))
     assert "axis 2" in refusal(*node_model("ReduceSum", [x, ints(2)]))
     assert "no element" in refusal(*node_model("ArgMax", [x[:0]]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64])
+def test_rows_of_other_types_around_the_vector_widths(dtype):
+    batch = Batch()
+    for length in 2, 7, 16, 33, 70:
+        x = random_array((2, 3, length), dtype)
+        x[0, 0], x[0, 1] = -abs(x[0, 0]) - 1, abs(x[0, 1]) + 1
+        for name, function in ("Sum", np.sum), ("Min", np.min), ("Max", np.max):
+            expected = function(x, -1).astype(dtype)
+            batch.add(f"Reduce{name}", x, ints(-1), keepdims=0, expected=expected)
+    batch.check(ISAS)
+
+
+def test_extremes_of_columns_with_ties_infinities_and_nan():
+    batch = Batch()
+    for width in 2, 9, 261:
+        x = np.round(random_array((2, 11, width)))
+        x[0, :, 0], x[1, :, 0], x[1, [3, 8], -1] = -np.inf, np.inf, np.nan
+        for name, function in ("ArgMax", np.argmax), ("ArgMin", np.argmin):
+            batch.add(name, x, axis=1, keepdims=0, expected=function(x, 1))
+            last = 10 - function(x[:, ::-1], 1)
+            batch.add(name, x, axis=1, keepdims=0, select_last_index=1, expected=last)
+        for axis, values in itertools.product([1, 2], [x, x.astype(np.float16)]):
+            hot = np.indices(x.shape)[axis] == x.argmax(axis, keepdims=True)
+            batch.add("Hardmax", values, axis=axis, expected=hot.astype(values.dtype))
+    batch.check(ISAS)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_takes_the_first_of_equals_and_nan_as_the_greatest(largest):
+    x = np.round(2 * random_array((5, 300)))
+    x[1, [0, 7, 280]], x[2], x[3, ::2], x[4, :9] = np.nan, np.nan, np.inf, -np.inf
+    keys = np.nan_to_num(x, nan=99, posinf=98, neginf=-98)
+    order, batch = np.argsort(-keys if largest else keys, kind="stable"), Batch()
+    for k in 1, 6, 290:
+        values, indices = batch.step("TopK", x, ints(k), largest=largest, outputs=2)
+        batch.add("Identity", values, expected=np.take_along_axis(x, order[:, :k], 1))
+        batch.add("Identity", indices, expected=order[:, :k])
+    batch.check()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.int32, np.int64])
+def test_running_totals_down_many_columns(dtype):
+    x, batch = random_array((2, 5, 261), dtype), Batch(26)
+    kinds = ("CumSum", np.cumsum, 0), ("CumProd", np.cumprod, 1)
+    for (name, function, start), exclusive, step in itertools.product(kinds, [0, 1], [1, -1]):
+        terms = np.pad(x[:, ::step], [(0, 0), (exclusive, 0), (0, 0)], constant_values=start)
+        expected = function(terms, 1)[:, :5][:, ::step].astype(dtype)
+        given = {"exclusive": exclusive, "reverse": int(step < 0)}
+        batch.add(name, x, Constant(np.array(1)), expected=expected, **given)
+    batch.check(ISAS)

@@ -13,14 +13,6 @@ VEC_INLINE vec exp_minus_one(vec x)
     return vec_copy_sign(vec_select(vec_less(x, vec_zero()), falling, falling * vec_exp(x)), x);
 }
 
-/* The correction restores what rounding the sum lost. It is NaN where the logarithm is infinite. */
-VEC_INLINE vec log_of_one_plus(vec x)
-{
-    vec sum = x + 1.0f, correction = (x - (sum - 1.0f)) / sum;
-    correction = vec_select(vec_is_nan(correction), vec_zero(), correction);
-    return vec_copy_sign(vec_log(sum) + correction, x);
-}
-
 /* With a negative alpha the exponent is positive. */
 VEC_INLINE vec celu(vec x, vec alpha)
 {
@@ -97,7 +89,7 @@ VEC_INLINE vec evaluate(enum activation_kind kind, vec x, vec alpha, vec beta)
     case ACTIVATION_EXPM1:
         return exp_minus_one(x);
     case ACTIVATION_LOG1P:
-        return log_of_one_plus(x);
+        return vec_log1p(x);
     default:
         return x;
     }

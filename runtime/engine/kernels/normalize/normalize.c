@@ -134,7 +134,8 @@ VEC_INLINE size_t standardize_rows(const struct standardization *how, float *to,
         statistics = center_rows(from, rows, length);
     else
         statistics.variance = row_means(from, rows, length, centers, true);
-    vec inverse_deviation = 1.0f / vec_sqrt(statistics.variance + how->epsilon);
+    vec inverse_deviation =
+        1.0f / (vec_sqrt(statistics.variance + how->epsilon) + how->outer_epsilon);
     vec_store(centers, statistics.center);
     vec_store(inverse_deviations, inverse_deviation);
     vec_store(offsets, -statistics.rest * inverse_deviation);

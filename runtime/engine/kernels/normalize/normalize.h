@@ -6,10 +6,10 @@
 
 #include <stddef.h>
 
-/* (x - mean) / sqrt(variance + epsilon) * scale + bias */
+/* (x - mean) / (sqrt(variance + epsilon) + outer_epsilon) * scale + bias */
 struct standardization {
     size_t rows, length;
-    float epsilon;
+    float epsilon, outer_epsilon;
     bool centers; /* else the mean counts as 0 */
 
     /* Element i of all the rows together has scale[i / span % count], and likewise its bias, which

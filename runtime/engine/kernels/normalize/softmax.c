@@ -3,6 +3,12 @@
 #include "engine/kernels/rows.h"
 #include "engine/kernels/vector_math.h"
 
+#define MAXIMA 4
+#define PAIRED _Pragma("GCC unroll 2")
+
+/* A block of rows is read three times, so it and its results should stay in L1. */
+#define LONGEST_IN_BLOCK (4096 / VEC_WIDTH)
+
 /* For a logarithm, the weights of the largest elements, which are 1, are summed apart from the
  * others, which they would swallow. */
 VEC_INLINE void add_weight(vec *total, vec *ones, vec shifted, vec weight, bool logarithm)
@@ -72,46 +78,83 @@ VEC_INLINE vec scores_at(const float *row, size_t i, size_t length)
     return vec_load_first_or(row + i, vec_lanes(length - i), vec_splat(-INFINITY));
 }
 
-/* A block of rows, or a single one, as it always is for a logarithm. */
+/* Maxima are slow to depend on each other, so a row alone has several. */
+VEC_INLINE vec row_maxima(const float *row, size_t length)
+{
+    vec parts[MAXIMA];
+    UNROLLED
+    for (int part = 0; part < MAXIMA; part++)
+        parts[part] = vec_splat(-INFINITY);
+    size_t i = 0;
+    for (; i + MAXIMA * VEC_WIDTH <= length; i += MAXIMA * VEC_WIDTH) {
+        UNROLLED
+        for (int part = 0; part < MAXIMA; part++)
+            parts[part] = vec_max(vec_load(row + i + part * VEC_WIDTH), parts[part]);
+    }
+    for (; i < length; i += VEC_WIDTH)
+        parts[0] = vec_max(scores_at(row, i, length), parts[0]);
+    return vec_max(vec_max(parts[0], parts[1]), vec_max(parts[2], parts[3]));
+}
+
+/* Stores a row's weights or, for a logarithm, its distances from the largest. Gives the total. */
+VEC_INLINE vec weigh_row(float *to, const float *from, size_t length, float largest, vec *ones,
+                         bool logarithm)
+{
+    vec total = vec_zero();
+    size_t i = 0;
+    for (; i + VEC_WIDTH <= length; i += VEC_WIDTH) {
+        vec shifted = vec_load(from + i) - largest, weight = vec_exp_negative(shifted);
+        add_weight(&total, ones, shifted, weight, logarithm);
+        vec_store(to + i, logarithm ? shifted : weight);
+    }
+    if (i < length) {
+        vec shifted = scores_at(from, i, length) - largest, weight = vec_exp_negative(shifted);
+        add_weight(&total, ones, shifted, weight, logarithm);
+        vec_store_first(to + i, logarithm ? shifted : weight, length - i);
+    }
+    return total;
+}
+
+VEC_INLINE void normalize_row(float *row, size_t length, float norm, bool logarithm)
+{
+    size_t i = 0;
+    PAIRED
+    for (; i + VEC_WIDTH <= length; i += VEC_WIDTH)
+        vec_store(row + i, logarithm ? vec_load(row + i) - norm : vec_load(row + i) * norm);
+    if (i < length) {
+        vec last = vec_load_first(row + i, length - i);
+        vec_store_first(row + i, logarithm ? last - norm : last * norm, length - i);
+    }
+}
+
+/* A block of rows, or a single one. */
 VEC_INLINE void softmax_long_rows(float *to, const float *from, bool is_block, size_t length,
                                   bool logarithm)
 {
     const int rows = 1 + is_block * (VEC_WIDTH - 1);
-    vec partial[VEC_WIDTH];
+    vec partial[VEC_WIDTH], ones[VEC_WIDTH];
     float largest[VEC_WIDTH] = {0}, norms[VEC_WIDTH];
     UNROLLED
     for (int r = 0; r < rows; r++)
-        partial[r] = scores_at(from + r * length, 0, length);
-    for (size_t i = VEC_WIDTH; i < length; i += VEC_WIDTH) {
+        partial[r] = is_block ? scores_at(from + r * length, 0, length) : row_maxima(from, length);
+    for (size_t i = VEC_WIDTH; is_block && i < length; i += VEC_WIDTH) {
         UNROLLED
         for (int r = 0; r < rows; r++)
             partial[r] = vec_max(scores_at(from + r * length, i, length), partial[r]);
     }
     vec_store(largest, reduce_rows(partial, rows, true));
 
-    vec totals[VEC_WIDTH], ones = vec_zero();
     for (int r = 0; r < rows; r++) {
-        vec total = vec_zero();
-        for (size_t i = 0; i < length; i += VEC_WIDTH) {
-            vec shifted = scores_at(from + r * length, i, length) - largest[r];
-            vec weight = vec_exp_negative(shifted);
-            add_weight(&total, &ones, shifted, weight, logarithm);
-            vec_store_first(to + r * length + i, logarithm ? shifted : weight,
-                            vec_lanes(length - i));
-        }
-        totals[r] = total;
+        vec count = vec_zero();
+        partial[r] =
+            weigh_row(to + r * length, from + r * length, length, largest[r], &count, logarithm);
+        ones[r] = count;
     }
-    vec total = reduce_rows(totals, rows, false);
-    vec_store(norms, logarithm ? log_of_total(vec_splat(vec_sum(ones)), total) : 1.0f / total);
-
-    for (size_t i = 0; i < length; i += VEC_WIDTH) {
-        size_t lanes = vec_lanes(length - i);
-        UNROLLED
-        for (int r = 0; r < rows; r++) {
-            vec x = vec_load_first(to + r * length + i, lanes);
-            vec_store_first(to + r * length + i, logarithm ? x - norms[r] : x * norms[r], lanes);
-        }
-    }
+    vec total = reduce_rows(partial, rows, false);
+    vec_store(norms,
+              logarithm ? log_of_total(reduce_rows(ones, rows, false), total) : 1.0f / total);
+    for (int r = 0; r < rows; r++)
+        normalize_row(to + r * length, length, norms[r], logarithm);
 }
 
 static void along_rows(float *to, const float *from, size_t rows, size_t length, bool logarithm)
@@ -121,12 +164,18 @@ static void along_rows(float *to, const float *from, size_t rows, size_t length,
         done = vec_lanes(rows - first);
         if (length < VEC_WIDTH && 2 * rows >= VEC_WIDTH) {
             softmax_short_rows(to + at, from + at, done, length, logarithm);
-        } else if (takes_block(rows - first, length) && !logarithm) {
-            softmax_long_rows(to + at, from + at, true, length, false);
-        } else {
-            softmax_long_rows(to + at, from + at, false, length, logarithm);
-            done = 1;
+            continue;
         }
+        bool is_block = VEC_WIDTH > 1 && done == VEC_WIDTH && length <= LONGEST_IN_BLOCK;
+        done = is_block ? done : 1;
+        if (logarithm && is_block)
+            softmax_long_rows(to + at, from + at, true, length, true);
+        else if (logarithm)
+            softmax_long_rows(to + at, from + at, false, length, true);
+        else if (is_block)
+            softmax_long_rows(to + at, from + at, true, length, false);
+        else
+            softmax_long_rows(to + at, from + at, false, length, false);
     }
 }
 

@@ -44,6 +44,7 @@ VEC_INLINE void sweep_rows(formula *compute, int arity, unsigned repeated, struc
                            const struct chain_slot *const *sources)
 {
     size_t last = tile.columns - VEC_WIDTH;
+    bool is_unrolled = VEC_WIDTH > 1 && __builtin_constant_p(repeated);
     for (size_t row = 0; row < tile.rows; row++, tile.to += tile.columns) {
         struct source_line a = line_of(sources[0], row, repeated & 1);
         struct source_line b = arity > 1 ? line_of(sources[1], row, repeated & 2) : a;
@@ -56,7 +57,14 @@ VEC_INLINE void sweep_rows(formula *compute, int arity, unsigned repeated, struc
         /* The last vector overlaps the one before it, which a masked store would make the next
          * row's loads wait for. It is computed first, since the row can be updated in place. */
         vec end = compute(operands_at(arity, a, b, c, last, VEC_WIDTH));
-        for (size_t column = 0; column < last; column += VEC_WIDTH)
+        size_t column = 0;
+        for (; is_unrolled && column + 3 * VEC_WIDTH < last; column += 4 * VEC_WIDTH) {
+            UNROLLED
+            for (size_t i = 0; i < 4 * VEC_WIDTH; i += VEC_WIDTH)
+                vec_store(tile.to + column + i,
+                          compute(operands_at(arity, a, b, c, column + i, VEC_WIDTH)));
+        }
+        for (; column < last; column += VEC_WIDTH)
             vec_store(tile.to + column, compute(operands_at(arity, a, b, c, column, VEC_WIDTH)));
         vec_store(tile.to + last, end);
     }
@@ -87,11 +95,11 @@ VEC_INLINE void sweep_tuned(formula *compute, struct chain_tile tile,
         sweep_rows(compute, 2, repeated, tile, sources);
 }
 
-/* The scale and the zero point are single values. */
+/* Bounds, scales and zero points are nearly always one value for a whole row. */
 VEC_INLINE void sweep_scaled(formula *compute, struct chain_tile tile,
                              const struct chain_slot *const *sources)
 {
-    if (sources[0]->column_stride)
+    if (repeated_sources(3, sources) == (2 | 4))
         sweep_rows(compute, 3, 2 | 4, tile, sources);
     else
         sweep(compute, 3, tile, sources);
@@ -201,7 +209,7 @@ static void run_step(const struct chain_step *step, const struct chain_slot *slo
     case OPERATION_WHERE:
         return sweep(where, 3, tile, sources);
     case OPERATION_CLIP:
-        return sweep(clip, 3, tile, sources);
+        return sweep_scaled(clip, tile, sources);
     case OPERATION_QUANTIZE_SIGNED:
         return sweep_scaled(quantize_signed, tile, sources);
     case OPERATION_QUANTIZE_UNSIGNED:
@@ -224,15 +232,39 @@ static void convert_slot(ringside_type type, struct chain_slot *slot, float *to,
     slot->row_stride = slot->row_stride ? distinct_columns : 0;
 }
 
+/* A cast to or from float32 needs no pass but its own, unless it is in place. */
+static bool cast_directly(const struct chain *chain, struct chain_slot from, void *to, size_t count)
+{
+    if (chain->step_count > 1 || chain->steps[0].operation != OPERATION_COPY ||
+        !from.column_stride || from.data == to)
+        return false;
+    if (chain->output_type == RINGSIDE_FLOAT32)
+        ISA_NAME(load_floats)(chain->input_types[0], to, from.data, 1, count, 0);
+    else if (chain->input_types[0] == RINGSIDE_FLOAT32)
+        ISA_NAME(store_floats)(chain->output_type, to, from.data, count);
+    else
+        return false;
+    return true;
+}
+
 static void run(const struct chain *chain, struct chain_slot slots[CHAIN_SLOTS], void *to,
                 size_t rows, size_t columns, float *scratch)
 {
+    if (chain->converts && rows == 1 && cast_directly(chain, slots[0], to, columns))
+        return;
     size_t room = chain_temporary_floats(rows * columns), last = chain->step_count - 1;
-    for (size_t i = 0; chain->converts && i < chain->input_count; i++, scratch += room)
-        if (chain->input_types[i] != RINGSIDE_FLOAT32)
+    for (size_t i = 0; chain->converts && i < chain->input_count; i++) {
+        if (chain->input_types[i] != RINGSIDE_FLOAT32) {
             convert_slot(chain->input_types[i], &slots[i], scratch, rows, columns);
+            scratch += room;
+        }
+    }
 
     for (size_t i = 0; i < last; i++, scratch += room) {
+        if (chain->steps[i].operation == OPERATION_COPY) { /* a cast, which is done by now */
+            slots[CHAIN_INPUTS + i] = slots[chain->steps[i].sources[0]];
+            continue;
+        }
         run_step(&chain->steps[i], slots, scratch, rows, columns);
         slots[CHAIN_INPUTS + i] = (struct chain_slot){scratch, columns, 1};
     }

@@ -108,7 +108,10 @@ struct chain_slot {
 /* How many tiles of float32 a run keeps in its scratch. */
 static inline size_t chain_temporaries(const struct chain *chain)
 {
-    return chain->converts ? chain->input_count + chain->step_count : chain->step_count - 1;
+    size_t count = chain->step_count - (chain->output_type == RINGSIDE_FLOAT32);
+    for (size_t i = 0; i < chain->input_count; i++)
+        count += chain->input_types[i] != RINGSIDE_FLOAT32;
+    return count;
 }
 
 /* The floats that each of them takes: whole cache lines. */

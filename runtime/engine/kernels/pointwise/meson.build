@@ -1,1 +1,1 @@
-kernel_sources += files('chain.c', 'convert.c', 'move.c', 'reduce.c', 'typed.c')
+kernel_sources += files('chain.c', 'convert.c', 'move.c', 'reduce.c', 'resample.c', 'typed.c')

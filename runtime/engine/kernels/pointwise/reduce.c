@@ -162,4 +162,38 @@ static size_t find_extreme(enum reduce_kind kind, const float *from, size_t coun
     return 0; /* the elements were changed meanwhile */
 }
 
-const struct reduce_kernels ISA_NAME(reduce_kernels) = {.run = run, .find_extreme = find_extreme};
+/* An index lies in the bits of a lane. The last row to be visited wins. */
+static void find_column_extremes(const struct reduce_matrix *matrix, int64_t *to, const float *from,
+                                 bool last_wins)
+{
+    enum { WIDEST = 256 };
+    struct reduce_axis rows = matrix->reduced;
+    for (size_t first = 0; first < matrix->kept.count; first += WIDEST) {
+        size_t width = matrix->kept.count - first < WIDEST ? matrix->kept.count - first : WIDEST;
+        float extremes[WIDEST];
+        vec winners[WIDEST / VEC_WIDTH] = {0};
+        run(&(struct reduce_matrix){matrix->kind, {width, 1}, rows}, extremes, from + first, false);
+        for (size_t visited = 0; visited < rows.count; visited++) {
+            size_t row = last_wins ? visited : rows.count - 1 - visited;
+            vec index = vec_from_bits((vec_int){0} + (int32_t)row);
+            for (size_t i = 0; i < width; i += VEC_WIDTH) {
+                size_t lanes = vec_lanes(width - i);
+                vec x = vec_load_first(from + row * rows.stride + first + i, lanes);
+                vec *winner = &winners[i / VEC_WIDTH];
+                vec kept = vec_select(vec_is_nan(x), index, *winner);
+                *winner =
+                    vec_select(vec_equal(x, vec_load_first(extremes + i, lanes)), index, kept);
+            }
+        }
+        int32_t indices[WIDEST];
+        memcpy(indices, winners, sizeof indices);
+        for (size_t i = 0; i < width; i++)
+            to[first + i] = indices[i];
+    }
+}
+
+const struct reduce_kernels ISA_NAME(reduce_kernels) = {
+    .run = run,
+    .find_extreme = find_extreme,
+    .find_column_extremes = find_column_extremes,
+};

@@ -4,6 +4,7 @@
 #include "engine/kernels/isa.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 enum reduce_kind {
     REDUCE_SUM,
@@ -31,6 +32,10 @@ struct reduce_kernels {
 
     /* The index of the first NaN, else of the first least or greatest element; `count` is not 0. */
     size_t (*find_extreme)(enum reduce_kind kind, const float *from, size_t count);
+
+    /* The same for each column, where kept.stride is 1 and an index fits int32_t. */
+    void (*find_column_extremes)(const struct reduce_matrix *matrix, int64_t *to, const float *from,
+                                 bool last_wins);
 };
 
 ISA_DECLARE(struct reduce_kernels, reduce_kernels);

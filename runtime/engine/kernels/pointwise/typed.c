@@ -1,5 +1,6 @@
 #include "engine/kernels/pointwise/typed.h"
 
+#include "engine/kernels/pointwise/trigonometry.h"
 #include "engine/kernels/wide/loop.h"
 
 #include <math.h>
@@ -28,6 +29,23 @@
             EACH(operand, expression, as[i], bs[i])                                                \
         }                                                                                          \
     }
+
+/* The same for an expression of a alone. */
+#define UNARY(name, operand, result, expression)                                                   \
+    static void name(const struct typed_row *row)                                                  \
+    {                                                                                              \
+        const operand *as = row->operands[0];                                                      \
+        result *to = row->to;                                                                      \
+        size_t count = row->count;                                                                 \
+        EACH(operand, expression, as[i], a)                                                        \
+    }
+
+/* A kernel for a function of a vector. */
+#define MAP(function)                                                                              \
+    static void map_##function(const struct typed_row *row)                                        \
+    {                                                                                              \
+        map_row(function, row);                                                                    \
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 VEC_INLINE int32_t saturated(float x)
@@ -46,6 +64,10 @@ BINARY(subtract_32, uint32_t, uint32_t, a - b)
 BINARY(multiply_32, uint32_t, uint32_t, (a) * (b))
 BINARY(equal_32, uint32_t, uint8_t, a == b)
 BINARY(less_int32, int32_t, uint8_t, a < b)
+BINARY(bit_and_32, uint32_t, uint32_t, (a) & (b))
+BINARY(bit_or_32, uint32_t, uint32_t, a | b)
+BINARY(bit_xor_32, uint32_t, uint32_t, a ^ b)
+UNARY(bit_not_32, uint32_t, uint32_t, ~a)
 BINARY(add_64, uint64_t, uint64_t, a + b)
 BINARY(subtract_64, uint64_t, uint64_t, a - b)
 BINARY(multiply_64, uint64_t, uint64_t, (a) * (b))
@@ -54,64 +76,39 @@ BINARY(less_int64, int64_t, uint8_t, a < b)
 BINARY(both, uint8_t, uint8_t, (a != 0) & (b != 0))
 BINARY(either, uint8_t, uint8_t, (a | b) != 0)
 BINARY(just_one, uint8_t, uint8_t, (a != 0) != (b != 0))
-BINARY(is_false, uint8_t, uint8_t, a == 0)
-BINARY(float32_to_int32, float, int32_t, saturated(a))
+UNARY(is_false, uint8_t, uint8_t, a == 0)
+UNARY(float32_to_int32, float, int32_t, saturated(a))
+UNARY(float32_to_float64, float, double, a)
 
-/* The angle of the point (x, y), neither of which is negative. Turning the point by the nearest
- * multiple of pi / 4 leaves a tangent for which nine terms of the Taylor series are enough. */
-VEC_INLINE vec angle_of(vec y, vec x)
+static void is_infinite(const struct typed_row *row)
 {
-    const float lowest_turned = (float)(M_SQRT2 - 1);
-    vec_mask is_turned = vec_less(x * lowest_turned, y), is_steep = vec_less(x, y * lowest_turned);
-    vec tangent = vec_select(is_steep, -x, vec_select(is_turned, y - x, y)) /
-                  vec_select(is_steep, y, vec_select(is_turned, y + x, x));
-    vec turn = vec_select(is_steep, vec_splat((float)M_PI_2),
-                          vec_select(is_turned, vec_splat((float)M_PI_4), vec_zero()));
-    vec square = tangent * tangent, series = vec_splat(1.0f / 17);
-    UNROLLED
-    for (int power = 15; power > 1; power -= 2)
-        series = vec_fma(series, square, vec_splat((power % 4 == 1 ? 1.0f : -1.0f) / (float)power));
-    return turn + vec_fma(tangent * square, series, tangent);
+    const float *as = row->operands[0];
+    const float high = row->alpha != 0 ? INFINITY : NAN, low = row->beta != 0 ? -INFINITY : NAN;
+    uint8_t *to = row->to;
+    size_t count = row->count;
+    EACH(float, (a == high) | (a == low), as[i], a)
 }
 
-VEC_INLINE vec inverse_of(enum operation operation, vec x)
-{
-    vec size = vec_abs(x);
-    if (operation == OPERATION_ATAN)
-        return vec_copy_sign(angle_of(size, vec_splat(1)), x);
-    vec other = vec_sqrt((1.0f - size) * (1.0f + size));
-    if (operation == OPERATION_ASIN)
-        return vec_copy_sign(angle_of(size, other), x);
-    vec angle = angle_of(other, size);
-    return vec_select(vec_less(x, vec_zero()), (float)M_PI - angle, angle);
-}
-
-VEC_INLINE void invert_row(enum operation operation, const struct typed_row *row)
+VEC_INLINE void map_row(vec (*function)(vec), const struct typed_row *row)
 {
     const float *from = row->operands[0];
     float *to = row->to;
-    size_t i = 0, count = row->count;
-    for (; i + VEC_WIDTH <= count; i += VEC_WIDTH)
-        vec_store(to + i, inverse_of(operation, vec_load(from + i)));
-    if (i < count)
-        vec_store_first(to + i, inverse_of(operation, vec_load_first(from + i, count - i)),
-                        count - i);
+    for (size_t i = 0, count = row->count; i < count; i += VEC_WIDTH) {
+        size_t lanes = vec_lanes(count - i);
+        vec x = lanes == VEC_WIDTH ? vec_load(from + i) : vec_load_first(from + i, lanes);
+        vec_store_lanes(to + i, function(x), lanes);
+    }
 }
 
-static void arcsine(const struct typed_row *row)
-{
-    invert_row(OPERATION_ASIN, row);
-}
-
-static void arccosine(const struct typed_row *row)
-{
-    invert_row(OPERATION_ACOS, row);
-}
-
-static void arctangent(const struct typed_row *row)
-{
-    invert_row(OPERATION_ATAN, row);
-}
+MAP(tangent)
+MAP(arcsine)
+MAP(arccosine)
+MAP(arctangent)
+MAP(hyperbolic_sine)
+MAP(hyperbolic_cosine)
+MAP(area_sine)
+MAP(area_cosine)
+MAP(area_tangent)
 
 static typed_kernel *find(enum operation operation, ringside_type from, ringside_type to)
 {
@@ -129,6 +126,10 @@ static typed_kernel *find(enum operation operation, ringside_type from, ringside
         {OPERATION_MULTIPLY, RINGSIDE_INT32, RINGSIDE_INT32, multiply_32},
         {OPERATION_EQUAL, RINGSIDE_INT32, RINGSIDE_BOOL, equal_32},
         {OPERATION_LESS, RINGSIDE_INT32, RINGSIDE_BOOL, less_int32},
+        {OPERATION_BIT_AND, RINGSIDE_INT32, RINGSIDE_INT32, bit_and_32},
+        {OPERATION_BIT_OR, RINGSIDE_INT32, RINGSIDE_INT32, bit_or_32},
+        {OPERATION_BIT_XOR, RINGSIDE_INT32, RINGSIDE_INT32, bit_xor_32},
+        {OPERATION_BIT_NOT, RINGSIDE_INT32, RINGSIDE_INT32, bit_not_32},
         {OPERATION_ADD, RINGSIDE_INT64, RINGSIDE_INT64, add_64},
         {OPERATION_SUBTRACT, RINGSIDE_INT64, RINGSIDE_INT64, subtract_64},
         {OPERATION_MULTIPLY, RINGSIDE_INT64, RINGSIDE_INT64, multiply_64},
@@ -139,9 +140,17 @@ static typed_kernel *find(enum operation operation, ringside_type from, ringside
         {OPERATION_UNEQUAL, RINGSIDE_BOOL, RINGSIDE_BOOL, just_one},
         {OPERATION_IS_ZERO, RINGSIDE_BOOL, RINGSIDE_BOOL, is_false},
         {OPERATION_COPY, RINGSIDE_FLOAT32, RINGSIDE_INT32, float32_to_int32},
-        {OPERATION_ASIN, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, arcsine},
-        {OPERATION_ACOS, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, arccosine},
-        {OPERATION_ATAN, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, arctangent},
+        {OPERATION_COPY, RINGSIDE_FLOAT32, RINGSIDE_FLOAT64, float32_to_float64},
+        {OPERATION_IS_INFINITE, RINGSIDE_FLOAT32, RINGSIDE_BOOL, is_infinite},
+        {OPERATION_TAN, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_tangent},
+        {OPERATION_ASIN, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_arcsine},
+        {OPERATION_ACOS, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_arccosine},
+        {OPERATION_ATAN, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_arctangent},
+        {OPERATION_SINH, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_hyperbolic_sine},
+        {OPERATION_COSH, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_hyperbolic_cosine},
+        {OPERATION_ASINH, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_area_sine},
+        {OPERATION_ACOSH, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_area_cosine},
+        {OPERATION_ATANH, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, map_area_tangent},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (kernels[i].operation == operation && kernels[i].from == from && kernels[i].to == to)

@@ -1,6 +1,6 @@
 /* Common element-wise operations that no chain does, on their own types. The results are those of
- * kernels/wide, which serves all the rest, except that the inverse trigonometric functions have a
- * relative error of up to 5e-7. */
+ * kernels/wide, which serves all the rest, except that the circular and hyperbolic functions have
+ * a relative error of up to 5e-7. */
 #pragma once
 
 #include "engine/kernels/pointwise/chain.h"
@@ -8,12 +8,14 @@
 #include <stdbool.h>
 
 /* An operand that `repeats` is a single element; at most one does. An operation on one operand
- * ignores the second. `to` can be an operand with elements of the same size. */
+ * ignores the second, and the first does not repeat. `to` can be an operand with elements of the
+ * same size. */
 struct typed_row {
     void *to;
     const void *operands[2];
     bool repeats[2];
     size_t count;
+    float alpha, beta; /* of the step */
 };
 
 typedef void typed_kernel(const struct typed_row *row);

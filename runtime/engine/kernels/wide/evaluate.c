@@ -192,17 +192,64 @@ VEC_INLINE uint64_t magnitude(uint64_t x, uint64_t sign)
     return x & sign ? -x : x;
 }
 
-/* On magnitudes, so that the most negative number over -1 wraps round and does not trap. */
+/* From the sign of the dividend to that of the divisor; a `sign` of 0 leaves it. */
+VEC_INLINE uint64_t to_modulo(uint64_t remainder, uint64_t b, uint64_t sign)
+{
+    uint64_t signs_differ = -(((remainder ^ b) & sign) >> 63);
+    return remainder + (remainder ? b & signs_differ : 0);
+}
+
+/* On magnitudes, so that the most negative number over -1 wraps round and does not trap. Nor does a
+ * divisor that became 0 after it was checked. */
 static uint64_t divide(enum operation operation, uint64_t a, uint64_t b, uint64_t sign)
 {
-    bool signs_differ = (a ^ b) & sign;
-    if (operation == OPERATION_DIVIDE) {
-        uint64_t quotient = magnitude(a, sign) / magnitude(b, sign);
-        return signs_differ ? -quotient : quotient;
+    uint64_t divisor = b ? magnitude(b, sign) : 1;
+    uint64_t quotient = magnitude(a, sign) / divisor;
+    quotient = (a ^ b) & sign ? -quotient : quotient;
+    if (operation == OPERATION_DIVIDE)
+        return quotient;
+    return to_modulo(a - quotient * b, b, operation == OPERATION_MODULO ? sign : 0);
+}
+
+/* Integers of less than this magnitude fit the low bits of ROUNDER, and the whole part of a
+ * quotient of two is exact in float64, which has vectors to divide. */
+#define SMALL_INTEGER (UINT64_C(1) << 50)
+
+VEC_INLINE double small_to_real(uint64_t x)
+{
+    return (union wide){.bits = (union wide){.real = ROUNDER}.bits + x}.real - ROUNDER;
+}
+
+VEC_INLINE uint64_t small_from_real(double x)
+{
+    return (union wide){.real = x + ROUNDER}.bits - (union wide){.real = ROUNDER}.bits;
+}
+
+VEC_INLINE uint64_t small_remainder(double a, double b)
+{
+    return small_from_real(a - trunc(a / b) * b);
+}
+
+static bool divide_integers(enum operation operation, uint64_t sign, union wide *to,
+                            const union wide *as, const union wide *bs, size_t count)
+{
+    const union wide *cs = as;
+    uint64_t offset = sign ? SMALL_INTEGER : 0, zeros = 0, spread = 0;
+    VECTORIZED_INTO(|, zeros, spread)
+    for (size_t i = 0; i < count; i++) {
+        zeros |= bs[i].bits == 0 ? UINT64_MAX : 0;
+        spread |= (as[i].bits + offset) | (bs[i].bits + offset);
     }
-    uint64_t remainder = magnitude(a, sign) % magnitude(b, sign);
-    remainder = a & sign ? -remainder : remainder;
-    return operation == OPERATION_MODULO && signs_differ && remainder ? remainder + b : remainder;
+    if (zeros)
+        return false;
+    if (VEC_WIDTH == 1 || spread >= 2 * SMALL_INTEGER) {
+        EACH(bits, divide(operation, a, b, sign));
+    }
+    if (operation == OPERATION_DIVIDE) {
+        EACH(bits, small_from_real(trunc(small_to_real(a) / small_to_real(b))));
+    }
+    sign = operation == OPERATION_MODULO ? sign : 0;
+    EACH(bits, to_modulo(small_remainder(small_to_real(a), small_to_real(b)), b, sign));
 }
 
 /* The exponent's sign is its own: it can have another type than the base. */
@@ -222,13 +269,10 @@ static uint64_t shift_right(uint64_t bits, uint64_t places)
     return places < 64 ? bits >> places : 0;
 }
 
-static bool divides_by_zero(enum operation operation, const union wide *as, const union wide *bs,
-                            size_t count)
+static bool inverts_zero(const union wide *bases, const union wide *exponents, size_t count)
 {
-    bool divides = operation == OPERATION_DIVIDE || operation == OPERATION_MODULO ||
-                   operation == OPERATION_REMAINDER;
-    for (size_t i = 0; (divides || operation == OPERATION_POWER) && i < count; i++)
-        if (divides ? bs[i].bits == 0 : as[i].bits == 0 && bs[i].integer < 0)
+    for (size_t i = 0; i < count; i++)
+        if (bases[i].bits == 0 && exponents[i].integer < 0)
             return true;
     return false;
 }
@@ -237,7 +281,7 @@ static bool evaluate_integer(enum operation operation, uint64_t sign, union wide
                              const union wide *as, const union wide *bs, const union wide *cs,
                              size_t count)
 {
-    if (divides_by_zero(operation, as, bs, count))
+    if (operation == OPERATION_POWER && inverts_zero(as, bs, count))
         return false;
     switch (operation) {
     case OPERATION_ACTIVATE: /* only Relu takes integers */
@@ -259,7 +303,7 @@ static bool evaluate_integer(enum operation operation, uint64_t sign, union wide
     case OPERATION_DIVIDE:
     case OPERATION_MODULO:
     case OPERATION_REMAINDER:
-        EACH(bits, divide(operation, a, b, sign));
+        return divide_integers(operation, sign, to, as, bs, count);
     case OPERATION_MIN:
         EACH(bits, integer_min(a, b, sign));
     case OPERATION_MAX:

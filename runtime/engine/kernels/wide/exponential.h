@@ -2,6 +2,7 @@
  * become vectors. Each is within a few units in the last place. */
 #pragma once
 
+#include "engine/kernels/wide/doubles.h"
 #include "engine/kernels/wide/loop.h"
 #include "engine/kernels/wide/wide.h"
 
@@ -26,7 +27,7 @@ VEC_INLINE double power_of_two(double exponent)
 /* The whole number nearest to x / ln 2. */
 VEC_INLINE double doublings(double x)
 {
-    return (x * M_LOG2E + ROUNDER) - ROUNDER;
+    return real_fma(x, M_LOG2E, ROUNDER) - ROUNDER;
 }
 
 /* e^x / 2^n - 1, by the Taylor series. */
@@ -35,11 +36,12 @@ VEC_INLINE double excess(double x, double n)
     static const double reciprocal_factorials[] = {
         1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320,
         1.0 / 5040,       1.0 / 720,       1.0 / 120,      1.0 / 24,      1.0 / 6,      1.0 / 2};
-    double r = (x - n * LN2_HIGH) - n * LN2_LOW, sum = 0;
+    double r = real_fma(n, -LN2_LOW, real_fma(n, -LN2_HIGH, x));
+    double sum = reciprocal_factorials[0];
     UNROLLED
-    for (size_t i = 0; i < sizeof reciprocal_factorials / sizeof(double); i++)
-        sum = sum * r + reciprocal_factorials[i];
-    return r + r * r * sum;
+    for (size_t i = 1; i < sizeof reciprocal_factorials / sizeof(double); i++)
+        sum = real_fma(sum, r, reciprocal_factorials[i]);
+    return real_fma(r * r, sum, r);
 }
 
 /* NaN stays. */

@@ -1,1 +1,1 @@
-kernel_sources += files('convert.c', 'evaluate.c', 'product.c')
+kernel_sources += files('convert.c', 'evaluate.c', 'lines.c', 'product.c')

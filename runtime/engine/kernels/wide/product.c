@@ -1,54 +1,75 @@
-/* float64 matrix products. Neither side is packed. */
-#include "engine/kernels/wide/loop.h"
+/* float64 matrix products. */
+#include "engine/kernels/wide/doubles.h"
 #include "engine/kernels/wide/wide.h"
 
-#define LANES (VEC_WIDTH < 4 ? 2 : VEC_WIDTH / 2)
+#define LANES DOUBLE_LANES
 #define TILE_ROWS 4
-#define TILE_VECTORS (VEC_REGISTERS < 32 ? 2 : 4)
+#define TILE_VECTORS (VEC_REGISTERS < 32 ? 3 : 4)
 
 /* Enough to hide the latency of an addition. */
 #define ROW_VECTORS 8
 
-typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
+/* From this many rows on, a strip of B is worth copying to where it stays in L1. */
+#define FEWEST_ROWS_FOR_COPY 16
+#define STRIP_DEPTH (3072 / (TILE_VECTORS * LANES))
 
-VEC_INLINE doubles load(const double *from)
-{
-    doubles x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
+/* Some of B's rows, and of its columns from `column` on. */
+struct strip {
+    const double *b;
+    size_t stride, column;
+    size_t first, depth;
+};
 
-/* For a B whose rows are contiguous. */
-VEC_INLINE void multiply_tile(const struct wide_product *product, size_t row, int rows,
-                              size_t column, int vectors)
+/* A sum goes on from where the strips above left it, so its bits do not depend on them. */
+VEC_INLINE void multiply_tile(const struct wide_product *product, struct strip strip, size_t row,
+                              int rows, int vectors)
 {
-    doubles sums[TILE_ROWS][ROW_VECTORS] = {0};
-    const double *a = product->a + row * product->a_row_stride, *b = product->b + column;
-    for (size_t k = 0; k < product->depth; k++) {
+    doubles sums[TILE_ROWS * ROW_VECTORS];
+    const double *a =
+        product->a + row * product->a_row_stride + strip.first * product->a_depth_stride;
+    double *c = product->c + row * product->columns + strip.column;
+    size_t columns = product->columns;
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = strip.first ? doubles_load(c + i / vectors * columns + i % vectors * LANES)
+                              : (doubles){0};
+    for (size_t k = 0; k < strip.depth;
+         k++, a += product->a_depth_stride, strip.b += strip.stride) {
         UNROLLED
-        for (int r = 0; r < rows; r++) {
-            double x = a[r * product->a_row_stride + k * product->a_depth_stride];
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] += x * load(b + k * product->b_depth_stride + v * LANES);
-        }
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = doubles_fma(doubles_splat(a[i / vectors * product->a_row_stride]),
+                                  doubles_load(strip.b + i % vectors * LANES), sums[i]);
     }
     UNROLLED
-    for (int i = 0; i < rows * vectors; i++) {
-        doubles sum = sums[i / vectors][i % vectors];
-        memcpy(product->c + (row + i / vectors) * product->columns + column + i % vectors * LANES,
-               &sum, sizeof sum);
-    }
+    for (int i = 0; i < rows * vectors; i++)
+        doubles_store(c + i / vectors * columns + i % vectors * LANES, sums[i]);
 }
 
-/* The last tile overlaps the one before it. */
+/* For a B whose rows are contiguous. The last strip overlaps the one before it. */
 VEC_INLINE void multiply_tiles(const struct wide_product *product, size_t first, size_t end,
                                int rows, int vectors)
 {
+    _Alignas(64) double copy[STRIP_DEPTH * TILE_VECTORS * LANES];
     size_t width = (size_t)vectors * LANES, last = product->columns - width;
-    for (size_t column = 0; column < product->columns; column += width)
-        for (size_t row = first; row < end; row += rows)
-            multiply_tile(product, row, rows, column < last ? column : last, vectors);
+    bool copies = rows > 1 && end - first >= FEWEST_ROWS_FOR_COPY;
+    for (size_t column = 0; column < product->columns; column += width) {
+        struct strip strip = {.column = column < last ? column : last};
+        do {
+            size_t left = product->depth - strip.first;
+            strip.depth = copies && left > STRIP_DEPTH ? STRIP_DEPTH : left;
+            strip.stride = product->b_depth_stride;
+            strip.b = product->b + strip.first * strip.stride + strip.column;
+            if (copies) {
+                for (size_t k = 0; k < strip.depth; k++)
+                    memcpy(copy + k * width, strip.b + k * strip.stride, width * sizeof *copy);
+                strip.b = copy;
+                strip.stride = width;
+            }
+            for (size_t row = first; row < end; row += rows)
+                multiply_tile(product, strip, row, rows, vectors);
+            strip.first += strip.depth;
+        } while (strip.first < product->depth);
+    }
 }
 
 static void multiply_along_rows(const struct wide_product *product)
@@ -70,14 +91,15 @@ static void multiply_along_rows(const struct wide_product *product)
 VEC_INLINE void dot_tile(const struct wide_product *product, size_t vectorized, size_t row,
                          int rows, size_t column, int columns)
 {
-    doubles sums[TILE_ROWS][TILE_VECTORS] = {0};
+    doubles sums[TILE_ROWS * TILE_VECTORS] = {0};
     const double *a = product->a + row * product->a_row_stride;
     const double *b = product->b + column * product->b_column_stride;
     for (size_t k = 0; k < vectorized; k += LANES) {
         UNROLLED
         for (int i = 0; i < rows * columns; i++)
-            sums[i / columns][i % columns] += load(a + i / columns * product->a_row_stride + k) *
-                                              load(b + i % columns * product->b_column_stride + k);
+            sums[i] =
+                doubles_fma(doubles_load(a + i / columns * product->a_row_stride + k),
+                            doubles_load(b + i % columns * product->b_column_stride + k), sums[i]);
     }
     UNROLLED
     for (int i = 0; i < rows * columns; i++) {
@@ -86,7 +108,7 @@ VEC_INLINE void dot_tile(const struct wide_product *product, size_t vectorized, 
         double sum = 0;
         UNROLLED
         for (int lane = 0; lane < LANES; lane++)
-            sum += sums[i / columns][i % columns][lane];
+            sum += sums[i][lane];
         for (size_t k = vectorized; k < product->depth; k++)
             sum += a_row[k * product->a_depth_stride] * b_column[k * product->b_depth_stride];
         product->c[(row + i / columns) * product->columns + column + i % columns] = sum;

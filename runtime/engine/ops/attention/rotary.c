@@ -11,11 +11,50 @@ struct rotary {
     size_t token_strides[2]; /* in the positions if there are any, else in rows of the caches */
 };
 
+/* Compilers make vectors of a loop with this fixed length. */
+#define PAIRS_AT_ONCE 8
+
+static inline void rotate_floats(float *restrict one, float *restrict other,
+                                 const float *restrict x, const float *restrict cosines,
+                                 const float *restrict sines, size_t count, size_t stride,
+                                 size_t apart)
+{
+    for (size_t i = 0; i < count; i++) {
+        float real = x[i * stride], imaginary = x[i * stride + apart];
+        one[i * stride] = cosines[i] * real - sines[i] * imaginary;
+        other[i * stride] = sines[i] * real + cosines[i] * imaginary;
+    }
+}
+
+/* A pair starts at every `stride` elements, and its two are `apart`. */
+static inline __attribute__((always_inline)) void rotate_float32_head(const struct op_call *call,
+                                                                      size_t first, size_t angles,
+                                                                      size_t stride, size_t apart)
+{
+    const struct rotary *rotary = call->params;
+    const float *x = floats_of(call->inputs[X]) + first;
+    const float *cosines = floats_of(call->inputs[COSINES]) + angles,
+                *sines = floats_of(call->inputs[SINES]) + angles;
+    float *y = (float *)call->outputs[0]->data + first;
+    size_t i = 0, pairs = rotary->pairs;
+    for (; i + PAIRS_AT_ONCE <= pairs; i += PAIRS_AT_ONCE)
+        rotate_floats(y + i * stride, y + i * stride + apart, x + i * stride, cosines + i,
+                      sines + i, PAIRS_AT_ONCE, stride, apart);
+    rotate_floats(y + i * stride, y + i * stride + apart, x + i * stride, cosines + i, sines + i,
+                  pairs - i, stride, apart);
+    for (i = 2 * pairs; i < (size_t)rotary->x.depth; i++)
+        y[i] = x[i];
+}
+
 static void rotate_head(const struct op_call *call, size_t first, size_t angles)
 {
     const struct rotary *rotary = call->params;
     const struct tensor *x = call->inputs[X];
     struct tensor *y = call->outputs[0];
+    if (x->type == RINGSIDE_FLOAT32 && rotary->interleaved)
+        return rotate_float32_head(call, first, angles, 2, 1);
+    if (x->type == RINGSIDE_FLOAT32)
+        return rotate_float32_head(call, first, angles, 1, rotary->pairs);
     for (size_t i = 0; i < rotary->pairs; i++) {
         size_t one = first + (rotary->interleaved ? 2 * i : i);
         size_t other = one + (rotary->interleaved ? 1 : rotary->pairs);

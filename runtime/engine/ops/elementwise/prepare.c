@@ -11,7 +11,10 @@ static int run_typed(const struct op_call *call)
     const uint8_t *sources = params->formula.step.sources;
     size_t size = ringside_type_size(call->inputs[0]->type);
     size_t result_size = ringside_type_size(call->outputs[0]->type);
-    struct typed_row row = {.to = call->outputs[0]->data, .count = walk->tile_columns};
+    struct typed_row row = {.to = call->outputs[0]->data,
+                            .count = walk->tile_columns,
+                            .alpha = params->formula.step.activation.alpha,
+                            .beta = params->formula.step.activation.beta};
     for (size_t index = 0; index < walk->tile_count; index++) {
         struct walk_tile tile;
         walk_find_tile(walk, index, &tile);

@@ -2,7 +2,8 @@
  * compute on those, and store the results in the output's type. */
 #pragma once
 
-#include "engine/kernels/wide/wide.h"
+#include "engine/kernels/pointwise/typed.h"
+#include "engine/kernels/wide/lines.h"
 #include "engine/ops/op.h"
 
 /* Elements in a block, which can lie on the stack. */
@@ -19,6 +20,13 @@ static inline enum wide_kind wide_kind_of(ringside_type type)
     if (TYPE_BIT(type) & TYPES_FLOAT)
         return WIDE_REAL;
     return type == RINGSIDE_UINT64 ? WIDE_UNSIGNED : WIDE_SIGNED;
+}
+
+/* Whether a tensor's memory can serve as a block of that kind. */
+static inline bool is_already_wide(ringside_type type, enum wide_kind kind)
+{
+    return ringside_type_size(type) == sizeof(union wide) &&
+           (type == RINGSIDE_FLOAT64) == (kind == WIDE_REAL);
 }
 
 static inline bool wide_less(enum wide_kind kind, union wide a, union wide b)
@@ -63,6 +71,31 @@ static inline void wide_exponentiate(union wide *reals, size_t count)
     const struct chain_step step = {OPERATION_ACTIVATE, .activation = {.kind = ACTIVATION_EXP}};
     ISA_TABLE(wide_arithmetic)
         ->evaluate(&step, WIDE_REAL, reals, (const union wide *[]){reals, reals, reals}, count);
+}
+
+/* Adds to each, subtracts from it, multiplies or divides it. */
+static inline void wide_adjust(union wide *reals, enum operation operation, double by, size_t count)
+{
+    ISA_TABLE(typed_kernels)
+        ->find(operation, RINGSIDE_FLOAT64, RINGSIDE_FLOAT64)(&(struct typed_row){
+            .to = reals, .operands = {reals, &by}, .repeats = {false, true}, .count = count});
+}
+
+/* The sum or an extreme of at least one. */
+static inline double wide_fold(enum reduce_kind kind, const union wide *reals, size_t count)
+{
+    double result;
+    ISA_TABLE(line_kernels)->find_fold(kind, RINGSIDE_FLOAT64)(&result, reals, 1, count);
+    return result;
+}
+
+/* wide_store(), to elements first, first + stride, ... */
+static inline void wide_store_every(const struct tensor *to, size_t first, size_t stride,
+                                    const union wide *from, enum wide_kind kind, size_t count)
+{
+    size_t run = stride == 1 ? count : 1;
+    for (size_t i = 0; i < count; i += run)
+        wide_store(to, first + i * stride, from + i, kind, run);
 }
 
 static inline union wide wide_element(const struct tensor *tensor, size_t index)

@@ -1,7 +1,9 @@
 /* LabelEncoder and OneHotEncoder, on numbers. */
 #include "base/half.h"
 #include "engine/ops/element.h"
+#include "engine/ops/elementwise/wide.h"
 #include "engine/ops/ml/ml.h"
+#include "engine/ops/movement/movement.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,13 +12,17 @@
 #define TYPES_KEY (TYPES_FEATURE | TYPE_BIT(RINGSIDE_INT16))
 
 struct encoder_entry {
-    int64_t key;
+    uint64_t hash; /* which no two keys share */
     size_t position;
 };
 
 struct label_encoder {
-    const struct encoder_entry *entries; /* by key, and then by position */
+    const struct encoder_entry *entries; /* by hash, and then by position */
     size_t count;
+
+    /* Where the entries start for each value of a hash's top bits, and then their count. */
+    const size_t *buckets;
+    int bucket_shift;
 
     const char *values;  /* a LabelEncoder's, with the default after the last */
     bool allows_unknown; /* a OneHotEncoder's */
@@ -30,7 +36,7 @@ static int64_t float_bits_key(uint64_t bits, uint64_t sign, uint64_t infinity)
     return (int64_t)(magnitude > infinity ? infinity + 1 : magnitude ? bits : 0);
 }
 
-static int64_t key_at(const struct tensor *tensor, size_t index)
+static inline int64_t key_at(const struct tensor *tensor, size_t index)
 {
     uint64_t bits;
     switch (tensor->type) {
@@ -47,11 +53,16 @@ static int64_t key_at(const struct tensor *tensor, size_t index)
     }
 }
 
+static uint64_t hash_of(int64_t key)
+{
+    return (uint64_t)key * 0x9e3779b97f4a7c15;
+}
+
 static int compare_entries(const void *first, const void *second)
 {
     const struct encoder_entry *a = first, *b = second;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
+    if (a->hash != b->hash)
+        return a->hash < b->hash ? -1 : 1;
     return (a->position > b->position) - (a->position < b->position);
 }
 
@@ -59,23 +70,33 @@ static struct label_encoder *create_encoder(struct model *model, const struct te
 {
     struct label_encoder *encoder = model_allocate(model, 1, sizeof *encoder);
     struct encoder_entry *entries = model_allocate(model, keys->count + 1, sizeof *entries);
-    if (!encoder || !entries)
+    int bits = 1;
+    while ((size_t)1 << bits < 2 * keys->count)
+        bits++;
+    size_t *buckets = model_allocate(model, ((size_t)1 << bits) + 1, sizeof *buckets);
+    if (!encoder || !entries || !buckets)
         return NULL;
     for (size_t i = 0; i < keys->count; i++)
-        entries[i] = (struct encoder_entry){key_at(keys, i), i};
+        entries[i] = (struct encoder_entry){hash_of(key_at(keys, i)), i};
     qsort(entries, keys->count, sizeof *entries, compare_entries);
-    encoder->entries = entries;
-    encoder->count = keys->count;
+    *encoder = (struct label_encoder){
+        .entries = entries, .count = keys->count, .buckets = buckets, .bucket_shift = 64 - bits};
+    for (size_t i = 0; i < keys->count; i++)
+        buckets[(entries[i].hash >> encoder->bucket_shift) + 1]++;
+    for (size_t i = 0; i < (size_t)1 << bits; i++)
+        buckets[i + 1] += buckets[i];
     return encoder;
 }
 
 /* The last position that has the key, or the count if none has. */
-static size_t find_key(const struct label_encoder *encoder, int64_t key)
+static inline size_t find_key(const struct label_encoder *encoder, int64_t key)
 {
-    const struct encoder_entry *entry = encoder->entries;
-    for (size_t left = encoder->count; left > 1; left -= left / 2)
-        entry += entry[left / 2].key <= key ? left / 2 : 0;
-    return entry->key == key ? entry->position : encoder->count;
+    uint64_t hash = hash_of(key);
+    const size_t *bucket = &encoder->buckets[hash >> encoder->bucket_shift];
+    const struct encoder_entry *entry = encoder->entries + bucket[0];
+    for (size_t left = bucket[1] - bucket[0]; left > 1; left -= left / 2)
+        entry += entry[left / 2].hash <= hash ? left / 2 : 0;
+    return entry->hash == hash ? entry->position : encoder->count;
 }
 
 /* Whichever of the three attributes the node has; of no type if it has none. */
@@ -160,10 +181,13 @@ static int label_run(const struct op_call *call)
 {
     const struct label_encoder *encoder = *(const struct label_encoder *const *)call->params;
     const struct tensor *input = call->inputs[0], *output = call->outputs[0];
-    size_t size = ringside_type_size(output->type);
-    for (size_t i = 0; i < input->count; i++)
-        memcpy((char *)output->data + i * size,
-               encoder->values + find_key(encoder, key_at(input, i)) * size, size);
+    size_t size = ringside_type_size(output->type), places[WIDE_BLOCK];
+    for (size_t first = 0; first < input->count; first += WIDE_BLOCK) {
+        size_t count = wide_block(input->count - first);
+        for (size_t i = 0; i < count; i++)
+            places[i] = find_key(encoder, key_at(input, first + i));
+        pick_items((char *)output->data + first * size, encoder->values, places, count, size);
+    }
     return 0;
 }
 

@@ -30,10 +30,16 @@ static int linear_setup(const struct node *node, const void **state, struct erro
     if (status < 0)
         return status;
     size_t count;
-    predictor->coefficients = node_floats(node, "coefficients", &count);
+    const float *given = node_floats(node, "coefficients", &count);
     if (!count || count % predictor->target_count)
         return fail(error, -EINVAL, "its %zu coefficients do not make %zu equal rows", count,
                     predictor->target_count);
+    double *coefficients = model_allocate(node->graph->model, count, sizeof *coefficients);
+    if (!coefficients)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        coefficients[i] = given[i];
+    predictor->coefficients = coefficients;
     predictor->feature_count = count / predictor->target_count;
     *state = predictor;
     return predictor_set_base(predictor, node, &intercepts, error);

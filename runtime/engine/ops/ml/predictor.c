@@ -3,10 +3,15 @@
 #include "base/half.h"
 #include "base/text.h"
 #include "engine/ops/element.h"
+#include "engine/ops/elementwise/wide.h"
 #include "engine/ops/ml/forest_layout.h"
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
+
+/* Rows that a linear model scores in one product. */
+#define LINEAR_ROWS 4
 
 static int read_transform(const struct node *node, enum score_transform *transform,
                           struct error *error)
@@ -126,44 +131,68 @@ static const void *row_of(const struct op_call *call, size_t row)
     return converted;
 }
 
-static void score_linear(const struct predictor *predictor, const void *row, bool doubles,
-                         double *scores)
+/* Turns a row's raw scores into its outputs. */
+static void write_row(const struct op_call *call, size_t row, double *scores)
 {
-    const float *coefficients = predictor->coefficients;
-    for (size_t target = 0; target < predictor->target_count; target++) {
-        double sum = 0;
-        for (size_t i = 0; i < predictor->feature_count; i++)
-            sum += *coefficients++ * (doubles ? ((const double *)row)[i] : ((const float *)row)[i]);
-        scores[target] = sum;
-    }
+    const struct predictor *predictor = ((const struct predictor_params *)call->params)->predictor;
+    const struct tensor *labels = predictor->labels ? call->outputs[0] : NULL;
+    const struct tensor *output = call->outputs[predictor->labels != NULL];
+    size_t columns = output ? (size_t)output->shape.dims[1] : 0;
+    int64_t label = finish_scores(predictor, scores);
+    if (labels)
+        ((int64_t *)labels->data)[row] = label;
+    for (size_t i = 0; i < columns; i++)
+        element_set(output, row * columns + i, scores[i]);
 }
 
-static int predictor_run(const struct op_call *call)
+static int linear_run(const struct op_call *call)
+{
+    const struct predictor_params *params = call->params;
+    const struct predictor *predictor = params->predictor;
+    char *scratch = call->scratch;
+    double *scores = (double *)(scratch + params->scores),
+           *sums = (double *)(scratch + params->sums);
+    union wide *features = (union wide *)(scratch + params->row);
+    size_t depth = params->features, targets = predictor->target_count;
+    for (size_t first = 0; first < params->rows; first += LINEAR_ROWS) {
+        size_t rows = params->rows - first < LINEAR_ROWS ? params->rows - first : LINEAR_ROWS;
+        wide_load(features, call->inputs[0], first * depth, 1, rows * depth);
+        wide_make_real(features, wide_kind_of(call->inputs[0]->type), rows * depth);
+        ISA_TABLE(wide_products)
+            ->multiply(&(struct wide_product){
+                .rows = rows,
+                .columns = targets,
+                .depth = depth,
+                .a = &features->real,
+                .b = predictor->coefficients,
+                .c = sums,
+                .a_row_stride = depth,
+                .a_depth_stride = 1,
+                .b_depth_stride = 1,
+                .b_column_stride = depth,
+            });
+        for (size_t row = 0; row < rows; row++)
+            write_row(call, first + row,
+                      memcpy(scores, sums + row * targets, targets * sizeof *sums));
+    }
+    return 0;
+}
+
+static int forest_run(const struct op_call *call)
 {
     const struct predictor_params *params = call->params;
     const struct predictor *predictor = params->predictor;
     char *scratch = call->scratch;
     double *scores = (double *)(scratch + params->scores);
     bool *reached = (bool *)(scratch + params->reached);
-    bool doubles = reads_doubles(predictor, call->inputs[0]->type);
-    const struct tensor *labels = predictor->labels ? call->outputs[0] : NULL;
-    const struct tensor *output = call->outputs[predictor->labels != NULL];
-    size_t columns = output ? (size_t)output->shape.dims[1] : 0;
-
     for (size_t row = 0; row < params->rows; row++) {
         const void *features = row_of(call, row);
         if (predictor->forest)
             forest_score(predictor->forest, features, scratch + params->keys, scores, reached);
-        else if (predictor->oblivious)
+        else
             oblivious_score(predictor->oblivious, features, (uint32_t *)(scratch + params->keys),
                             scores);
-        else
-            score_linear(predictor, features, doubles, scores);
-        int64_t label = finish_scores(predictor, scores);
-        if (labels)
-            ((int64_t *)labels->data)[row] = label;
-        for (size_t i = 0; i < columns; i++)
-            element_set(output, row * columns + i, scores[i]);
+        write_row(call, row, scores);
     }
     return 0;
 }
@@ -203,7 +232,7 @@ int predictor_prepare(struct op_prepare *prepare)
     params->predictor = predictor;
     params->rows = shape->rank == 2 ? shape->dims[0] : 1;
     params->features = shape->dims[shape->rank - 1];
-    prepare->run = predictor_run;
+    prepare->run = predictor->coefficients ? linear_run : forest_run;
 
     size_t columns = predictor->labels ? predictor->label_count : predictor->target_count;
     size_t key_bytes = predictor->forest      ? forest_scratch_bytes(predictor->forest)
@@ -212,8 +241,12 @@ int predictor_prepare(struct op_prepare *prepare)
     status = op_scratch(prepare, columns, sizeof(double), &params->scores);
     if (status == 0)
         status = op_scratch(prepare, columns, sizeof(bool), &params->reached);
+    size_t block_bytes = predictor->coefficients ? LINEAR_ROWS * sizeof(double) : 0;
     if (status == 0)
-        status = op_scratch(prepare, params->features, sizeof(float), &params->row);
+        status = op_scratch(prepare, params->features, block_bytes ? block_bytes : sizeof(float),
+                            &params->row);
+    if (status == 0)
+        status = op_scratch(prepare, columns, block_bytes, &params->sums);
     if (status == 0)
         status = op_scratch(prepare, key_bytes, 1, &params->keys);
     return status < 0 ? status : predictor_outputs(prepare, params->rows, columns);

@@ -38,7 +38,7 @@ struct predictor {
     /* It has one of these three. */
     const struct forest *forest;
     const struct oblivious_forest *oblivious;
-    const float *coefficients; /* a linear model's, target by target */
+    const double *coefficients; /* a linear model's, target by target */
 
     size_t feature_count; /* a linear model's */
     size_t target_count;
@@ -81,7 +81,7 @@ int predictor_prepare(struct op_prepare *prepare);
 struct predictor_params {
     const struct predictor *predictor;
     size_t rows, features;
-    size_t scores, reached, row, keys; /* offsets in the scratch */
+    size_t scores, sums, reached, row, keys; /* offsets in the scratch */
 };
 
 /* Turns a row's raw scores, which have room for two at least, into its final ones. Returns a

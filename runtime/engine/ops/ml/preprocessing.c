@@ -1,7 +1,9 @@
 /* Scaler, Normalizer, Imputer, Binarizer and ArrayFeatureExtractor. */
 #include "base/text.h"
 #include "engine/ops/element.h"
+#include "engine/ops/elementwise/wide.h"
 #include "engine/ops/ml/ml.h"
+#include "engine/ops/movement/movement.h"
 
 #include <math.h>
 #include <string.h>
@@ -124,17 +126,39 @@ static void impute_integer(const struct op_call *call, size_t index, int64_t imp
         ((int64_t *)call->outputs[0]->data)[index] = x;
 }
 
-static void impute_float(const struct op_call *call, size_t index, float imputed)
+static void impute_double(const struct op_call *call, size_t index, float imputed)
 {
     float replaced = ((const struct imputer_params *)call->params)->replaced_float;
-    const struct tensor *input = call->inputs[0], *output = call->outputs[0];
-    double x = element_get(input, index);
-    if (x == replaced || (isnan(x) && isnan(replaced)))
-        element_set(output, index, imputed);
-    else if (input->type == RINGSIDE_FLOAT32) /* as it is, since converting flushes a denormal */
-        ((float *)output->data)[index] = ((const float *)input->data)[index];
-    else
-        ((double *)output->data)[index] = x;
+    double x = ((const double *)call->inputs[0]->data)[index];
+    ((double *)call->outputs[0]->data)[index] =
+        x == replaced || (isnan(x) && isnan(replaced)) ? imputed : x;
+}
+
+/* Selecting keeps a denormal as it is. The scratch has room for a row. */
+static int imputer_float32_run(const struct op_call *call)
+{
+    const struct imputer_params *params = call->params;
+    const struct tensor *input = call->inputs[0];
+    const struct chain chain = {
+        .input_count = 3,
+        .step_count = 2,
+        .output_type = RINGSIDE_FLOAT32,
+        .input_types = {RINGSIDE_FLOAT32, RINGSIDE_FLOAT32, RINGSIDE_FLOAT32},
+        .steps = {{.operation = isnan(params->replaced_float) ? OPERATION_IS_NAN : OPERATION_EQUAL,
+                   .sources = {0, 1}},
+                  {.operation = OPERATION_WHERE, .sources = {CHAIN_INPUTS, 2, 0}}},
+    };
+    size_t features = feature_count(&input->shape);
+    for (size_t first = 0; first < input->count; first += features) {
+        struct chain_slot slots[CHAIN_SLOTS];
+        slots[0] = (struct chain_slot){(const float *)input->data + first, 0, 1};
+        slots[1] = (struct chain_slot){&params->replaced_float, 0, 0};
+        slots[2] = (struct chain_slot){params->floats, 0, params->count > 1};
+        ISA_TABLE(chain_kernels)
+            ->run(&chain, slots, (float *)call->outputs[0]->data + first, 1, features,
+                  call->scratch);
+    }
+    return 0;
 }
 
 static int imputer_run(const struct op_call *call)
@@ -145,7 +169,7 @@ static int imputer_run(const struct op_call *call)
             if (params->ints)
                 impute_integer(call, first + i, params->ints[i]);
             else
-                impute_float(call, first + i, params->floats[i]);
+                impute_double(call, first + i, params->floats[i]);
         }
     }
     return 0;
@@ -164,7 +188,11 @@ static int imputer_prepare(struct op_prepare *prepare)
     params->replaced_float = node_float(node, "replaced_value_float", 0);
     params->replaced_int = node_int(node, "replaced_value_int64", 0);
     int status = check_per_feature(prepare, name, params->count);
-    return status < 0 ? status : keep_shape(prepare, imputer_run);
+    if (status < 0 || prepare->inputs[0]->type != RINGSIDE_FLOAT32)
+        return status < 0 ? status : keep_shape(prepare, imputer_run);
+    status =
+        op_scratch(prepare, feature_count(&prepare->inputs[0]->shape), sizeof(float), &(size_t){0});
+    return status < 0 ? status : keep_shape(prepare, imputer_float32_run);
 }
 
 static int binarizer_run(const struct op_call *call)
@@ -186,14 +214,18 @@ static int extractor_run(const struct op_call *call)
     const struct tensor *input = call->inputs[0], *indices = call->inputs[1];
     size_t features = feature_count(&input->shape), size = ringside_type_size(input->type);
     size_t rows = call->outputs[0]->count / indices->count;
-    for (size_t i = 0; i < indices->count; i++) {
-        int64_t index = tensor_index(indices, i);
-        if (index < 0 || (size_t)index >= features)
-            return fail(call->error, -EDOM, "index %lld is outside the %zu features",
-                        (long long)index, features);
+    size_t places[WIDE_BLOCK];
+    for (size_t done = 0; done < indices->count; done += WIDE_BLOCK) {
+        size_t count = wide_block(indices->count - done);
+        for (size_t i = 0; i < count; i++) {
+            places[i] = (size_t)tensor_index(indices, done + i);
+            if (places[i] >= features)
+                return fail(call->error, -EDOM, "index %lld is outside the %zu features",
+                            (long long)places[i], features);
+        }
         for (size_t row = 0; row < rows; row++)
-            memcpy((char *)call->outputs[0]->data + (row * indices->count + i) * size,
-                   (const char *)input->data + (row * features + index) * size, size);
+            pick_items((char *)call->outputs[0]->data + (row * indices->count + done) * size,
+                       (const char *)input->data + row * features * size, places, count, size);
     }
     return 0;
 }

@@ -36,18 +36,22 @@ static int gather_infer(struct node *node, struct error *error)
 static int gather_run(const struct op_call *call)
 {
     const struct gather_params plan = *(const struct gather_params *)call->params;
-    const struct tensor indices = *call->inputs[1];
+    const struct tensor *indices = call->inputs[1];
     const char *from = call->inputs[0]->data;
     char *to = call->outputs[0]->data;
-    for (size_t block = 0; block < plan.blocks; block++) {
-        for (size_t i = 0; i < plan.picks; i++, to += plan.slice_bytes) {
-            size_t position;
-            int status = wrap_index(tensor_index(&indices, i), plan.length, &position, call->error);
+    size_t places[WIDE_BLOCK];
+    for (size_t done = 0; done < plan.picks; done += WIDE_BLOCK) {
+        size_t count = wide_block(plan.picks - done);
+        for (size_t i = 0; i < count; i++) {
+            int status =
+                wrap_index(tensor_index(indices, done + i), plan.length, &places[i], call->error);
             if (status < 0)
                 return status;
-            copy_item(to, from + (block * plan.length + position) * plan.slice_bytes,
-                      plan.slice_bytes);
         }
+        for (size_t block = 0; block < plan.blocks; block++)
+            pick_items(to + (block * plan.picks + done) * plan.slice_bytes,
+                       from + block * plan.length * plan.slice_bytes, places, count,
+                       plan.slice_bytes);
     }
     return 0;
 }
@@ -84,19 +88,15 @@ static int elements_infer(struct node *node, struct error *error)
 
 static int elements_run(const struct op_call *call)
 {
-    const struct element_indexing *plan = call->params;
     const struct tensor *indices = call->inputs[1];
-    size_t size = ringside_type_size(call->inputs[0]->type);
-    const char *from = call->inputs[0]->data;
-    char *to = call->outputs[0]->data;
-    for (size_t row = 0; row * plan->row_length < indices->count; row++) {
-        size_t first = indexed_row_offset(plan, row), offset;
-        for (size_t column = 0; column < plan->row_length; column++, to += size) {
-            int status = locate_element(plan, indices, row, column, &offset, call->error);
-            if (status < 0)
-                return status;
-            copy_item(to, from + (first + offset) * size, size);
-        }
+    size_t size = ringside_type_size(call->inputs[0]->type), offsets[WIDE_BLOCK];
+    for (size_t done = 0; done < indices->count; done += WIDE_BLOCK) {
+        size_t count = wide_block(indices->count - done);
+        int status = locate_elements(call->params, indices, done, count, offsets, call->error);
+        if (status < 0)
+            return status;
+        pick_items((char *)call->outputs[0]->data + done * size, call->inputs[0]->data, offsets,
+                   count, size);
     }
     return 0;
 }

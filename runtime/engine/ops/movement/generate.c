@@ -47,19 +47,24 @@ struct range_params {
 
 static int range_run(const struct op_call *call)
 {
-    const struct range_params *range = call->params;
+    const struct range_params range = *(const struct range_params *)call->params;
     const struct tensor *output = call->outputs[0];
     enum wide_kind kind = wide_kind_of(output->type);
+    size_t total = output->count;
     union wide block[WIDE_BLOCK];
-    for (size_t first = 0; first < output->count; first += WIDE_BLOCK) {
-        size_t count = wide_block(output->count - first);
-        for (size_t i = 0; i < count; i++) {
-            if (kind == WIDE_REAL)
-                block[i].real = range->start.real + (double)(first + i) * range->delta.real;
-            else
-                block[i].bits = range->start.bits + (first + i) * range->delta.bits;
-        }
-        wide_store(output, first, block, kind, count);
+    for (size_t first = 0; first < total; first += WIDE_BLOCK) {
+        size_t count = wide_block(total - first);
+        union wide *to =
+            is_already_wide(output->type, kind) ? (union wide *)output->data + first : block;
+        if (kind == WIDE_REAL)
+            for (size_t i = 0; i < count; i++)
+                to[i].real = range.start.real + (double)(int64_t)(first + i) * range.delta.real;
+        else
+#pragma GCC unroll 4
+            for (size_t i = 0; i < count; i++)
+                to[i].bits = range.start.bits + (first + i) * range.delta.bits;
+        if (to == block)
+            wide_store(output, first, block, kind, count);
     }
     return 0;
 }

@@ -27,12 +27,61 @@ int plan_element_indexing(const struct op_prepare *prepare, struct element_index
     return 0;
 }
 
-size_t indexed_row_offset(const struct element_indexing *plan, size_t row)
+static size_t indexed_row_offset(const struct element_indexing *plan, size_t row)
 {
     size_t offset = 0;
     for (size_t i = plan->rows.rank; i-- > 0; row /= plan->rows.axes[i].count)
         offset += row % plan->rows.axes[i].count * plan->rows.axes[i].stride;
     return offset;
+}
+
+/* A constant `type` takes its test out of the loop. */
+static inline __attribute__((always_inline)) int locate_typed(const struct element_indexing *given,
+                                                              ringside_type type, void *indices,
+                                                              size_t first, size_t count,
+                                                              size_t *offsets, struct error *error)
+{
+    const struct tensor tensor = {.data = indices, .type = type};
+    size_t length = given->length, stride = given->stride, column_stride = given->column_stride;
+    size_t row = first / given->row_length, column = first % given->row_length;
+    for (size_t i = 0; i < count; row++, column = 0) {
+        size_t start = indexed_row_offset(given, row) + column * column_stride;
+        size_t left = given->row_length - column, end = left < count - i ? i + left : count;
+        for (; i < end; i++, start += column_stride) {
+            size_t position;
+            int status = wrap_index(tensor_index(&tensor, first + i), length, &position, error);
+            if (status < 0)
+                return status;
+            offsets[i] = start + position * stride;
+        }
+    }
+    return 0;
+}
+
+int locate_elements(const struct element_indexing *plan, const struct tensor *indices, size_t first,
+                    size_t count, size_t *offsets, struct error *error)
+{
+    if (indices->type == RINGSIDE_INT32)
+        return locate_typed(plan, RINGSIDE_INT32, indices->data, first, count, offsets, error);
+    return locate_typed(plan, RINGSIDE_INT64, indices->data, first, count, offsets, error);
+}
+
+static inline void pick_each(char *to, const char *from, const size_t *places, size_t count,
+                             size_t bytes)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + i * bytes, from + places[i] * bytes, bytes);
+}
+
+void pick_items(void *to, const void *from, const size_t *places, size_t count, size_t bytes)
+{
+    if (bytes == 4)
+        pick_each(to, from, places, count, 4);
+    else if (bytes == 8)
+        pick_each(to, from, places, count, 8);
+    else
+        pick_each(to, from, places, count, bytes);
 }
 
 int locate_tuple(const struct tensor *indices, size_t first, const int64_t *dims, size_t depth,

@@ -1,6 +1,7 @@
 /* What the Gather and Scatter families share. Every index is read once, and then checked. */
 #pragma once
 
+#include "engine/ops/elementwise/wide.h"
 #include "engine/ops/movement/movement.h"
 
 /* GatherElements and ScatterElements: the index at each position replaces one coordinate. */
@@ -14,18 +15,9 @@ struct element_indexing {
 /* The data is input 0, and the indices are input 1. */
 int plan_element_indexing(const struct op_prepare *prepare, struct element_indexing *plan);
 
-size_t indexed_row_offset(const struct element_indexing *plan, size_t row);
-
-/* The offset in the data that `column` of a row names. Fails with -EDOM. */
-static inline int locate_element(const struct element_indexing *plan, const struct tensor *indices,
-                                 size_t row, size_t column, size_t *offset, struct error *error)
-{
-    size_t position;
-    int64_t index = tensor_index(indices, row * plan->row_length + column);
-    int status = wrap_index(index, plan->length, &position, error);
-    *offset = position * plan->stride + column * plan->column_stride;
-    return status;
-}
+/* The offsets in the data that `count` indices name, from number `first` on. Fails with -EDOM. */
+int locate_elements(const struct element_indexing *plan, const struct tensor *indices, size_t first,
+                    size_t count, size_t *offsets, struct error *error);
 
 /* GatherND and ScatterND: the shape of the slices that input 1's tuples name in input 0, after its
  * first `batch_rank` axes. */

@@ -137,27 +137,32 @@ static int centre_prepare(struct op_prepare *prepare)
     return 0;
 }
 
-static bool is_nonzero(const struct tensor *tensor, size_t index)
+/* Lists the elements that are not zero in the block that starts at `first`, and gives their number.
+ * Where they lie cannot be predicted, so there is no branch on them. */
+static size_t list_nonzero(const struct tensor *tensor, size_t first, size_t end, size_t *places)
 {
-    union wide value = wide_element(tensor, index);
-    return wide_kind_of(tensor->type) == WIDE_REAL ? value.real != 0 : value.bits != 0;
+    union wide values[WIDE_BLOCK];
+    size_t count = wide_block(end - first), found = 0;
+    wide_load(values, tensor, first, 1, count);
+    bool is_real = wide_kind_of(tensor->type) == WIDE_REAL;
+    for (size_t i = 0; i < count; i++) {
+        places[found] = first + i;
+        found += is_real ? values[i].real != 0 : values[i].bits != 0;
+    }
+    return found;
 }
 
 static size_t count_nonzero(const struct tensor *tensor, size_t end)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < end; i++)
-        count += is_nonzero(tensor, i);
+    size_t count = 0, places[WIDE_BLOCK];
+    for (size_t first = 0; first < end; first += WIDE_BLOCK)
+        count += list_nonzero(tensor, first, end, places);
     return count;
 }
 
-/* Moves *index to the next element before `end` that is not zero. There is none only if the client
- * has changed the tensor since it was counted. */
-static int find_nonzero(const struct tensor *tensor, size_t *index, size_t end, struct error *error)
+/* For a run that finds another number than was counted: the client has changed the tensor. */
+static int fail_changed(struct error *error)
 {
-    for (; *index < end; ++*index)
-        if (is_nonzero(tensor, *index))
-            return 0;
     return fail(error, -EDOM, "its input changed during the run");
 }
 
@@ -169,16 +174,18 @@ struct compress_params {
 static int compress_run(const struct op_call *call)
 {
     const struct compress_params *plan = call->params;
-    size_t bytes = plan->slice_bytes;
-    for (size_t i = 0, index = 0; i < plan->kept; i++, index++) {
-        int status = find_nonzero(call->inputs[1], &index, plan->considered, call->error);
-        if (status < 0)
-            return status;
-        copy_rows((char *)call->outputs[0]->data + i * bytes, plan->kept * bytes,
-                  (const char *)call->inputs[0]->data + index * bytes, plan->length * bytes, bytes,
-                  plan->blocks);
+    size_t bytes = plan->slice_bytes, done = 0, places[WIDE_BLOCK];
+    for (size_t first = 0; first < plan->considered; first += WIDE_BLOCK) {
+        size_t count = list_nonzero(call->inputs[1], first, plan->considered, places);
+        if (count > plan->kept - done)
+            return fail_changed(call->error);
+        for (size_t block = 0; block < plan->blocks; block++)
+            pick_items((char *)call->outputs[0]->data + (block * plan->kept + done) * bytes,
+                       (const char *)call->inputs[0]->data + block * plan->length * bytes, places,
+                       count, bytes);
+        done += count;
     }
-    return 0;
+    return done == plan->kept ? 0 : fail_changed(call->error);
 }
 
 static int compress_prepare(struct op_prepare *prepare)
@@ -203,20 +210,36 @@ static int compress_prepare(struct op_prepare *prepare)
     return op_output(prepare, 0, &shape);
 }
 
+/* Takes the last axis off rising `places`, which then count through the axes before it. A division
+ * is needed only where they pass the axis's end. */
+static void peel_axis(size_t *places, size_t count, size_t length, int64_t *coordinates)
+{
+    size_t line = 0, start = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (places[i] - start >= length) {
+            line = places[i] / length;
+            start = line * length;
+        }
+        coordinates[i] = (int64_t)(places[i] - start);
+        places[i] = line;
+    }
+}
+
 static int nonzero_run(const struct op_call *call)
 {
     const struct tensor *input = call->inputs[0];
-    size_t found = (size_t)call->outputs[0]->shape.dims[1];
+    size_t found = (size_t)call->outputs[0]->shape.dims[1], done = 0, places[WIDE_BLOCK];
     int64_t *coordinates = call->outputs[0]->data;
-    for (size_t i = 0, index = 0; i < found; i++, index++) {
-        int status = find_nonzero(input, &index, input->count, call->error);
-        if (status < 0)
-            return status;
-        int64_t rest = (int64_t)index;
-        for (int axis = input->shape.rank; axis-- > 0; rest /= input->shape.dims[axis])
-            coordinates[axis * found + i] = rest % input->shape.dims[axis];
+    for (size_t first = 0; first < input->count; first += WIDE_BLOCK) {
+        size_t count = list_nonzero(input, first, input->count, places);
+        if (count > found - done)
+            return fail_changed(call->error);
+        for (int axis = input->shape.rank; axis-- > 0;)
+            peel_axis(places, count, (size_t)input->shape.dims[axis],
+                      coordinates + axis * found + done);
+        done += count;
     }
-    return 0;
+    return done == found ? 0 : fail_changed(call->error);
 }
 
 static int nonzero_infer(struct node *node, struct error *error)

@@ -31,8 +31,11 @@ int read_slice_bounds(const struct shape_query *query, struct slice_bounds *boun
 /* Gives an index in [-length, length) as one in [0, length). Fails with -EDOM. */
 static inline int wrap_index(int64_t index, size_t length, size_t *position, struct error *error)
 {
-    *position = index < 0 ? (size_t)index + length : (size_t)index;
-    if (*position >= length)
+    *position = (size_t)index;
+    if (__builtin_expect(*position < length, 1))
+        return 0;
+    *position += length;
+    if (index >= 0 || *position >= length)
         return fail(error, -EDOM, "index %lld is out of range for an axis of %zu elements",
                     (long long)index, length);
     return 0;
@@ -52,6 +55,9 @@ static inline void copy_item(void *to, const void *from, size_t bytes)
     else
         memcpy(to, from, bytes);
 }
+
+/* Copies the items that `places` name, each of `bytes`, to lie end to end. */
+void pick_items(void *to, const void *from, const size_t *places, size_t count, size_t bytes);
 
 /* For an operator that updates input 0, in place or not. */
 static inline void start_from_input(const struct op_call *call)

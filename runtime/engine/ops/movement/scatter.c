@@ -105,7 +105,7 @@ static void finish_updates(const struct op_call *call)
     }
 }
 
-static void update(const struct op_call *call, size_t to, size_t from, size_t count)
+static inline void update(const struct op_call *call, size_t to, size_t from, size_t count)
 {
     const struct scatter_params *plan = call->params;
     const struct tensor *output = call->outputs[0], *updates = call->inputs[2];
@@ -151,14 +151,14 @@ static int elements_run(const struct op_call *call)
     const struct element_indexing *plan = &((const struct scatter_params *)call->params)->elements;
     const struct tensor *indices = call->inputs[1];
     start_updates(call);
-    for (size_t row = 0; row * plan->row_length < indices->count; row++) {
-        size_t first = indexed_row_offset(plan, row), offset;
-        for (size_t column = 0; column < plan->row_length; column++) {
-            int status = locate_element(plan, indices, row, column, &offset, call->error);
-            if (status < 0)
-                return status;
-            update(call, first + offset, row * plan->row_length + column, 1);
-        }
+    size_t offsets[WIDE_BLOCK];
+    for (size_t done = 0; done < indices->count; done += WIDE_BLOCK) {
+        size_t count = wide_block(indices->count - done);
+        int status = locate_elements(plan, indices, done, count, offsets, call->error);
+        if (status < 0)
+            return status;
+        for (size_t i = 0; i < count; i++)
+            update(call, offsets[i], done + i, 1);
     }
     finish_updates(call);
     return 0;

@@ -8,148 +8,133 @@
 
 enum function { SOFTMAX, LOG_SOFTMAX, HARDMAX, L1_NORM, L2_NORM };
 
+/* From here on, a float32 total of magnitudes or squares has lost nothing to underflow. */
+#define LEAST_SAFE_TOTAL 0x1p-60f
+
 struct axis_function {
     enum function function;
-    size_t outer, length, inner;
+    struct lines lines;
 };
 
-/* One line: its elements are `stride` apart. */
-struct axis_line {
-    const struct tensor *from;
-    struct tensor *to;
-    size_t first, length, stride;
-};
-
-/* Loads the block that starts `done` elements into the line, and gives its size. */
-static size_t load_block(const struct axis_line *line, size_t done, union wide *block)
+/* The largest element's own weight, which is 1, would swallow the others. */
+static double log_of_total(const union wide *shifted, size_t length)
 {
-    size_t count = wide_block(line->length - done);
-    wide_load(block, line->from, line->first + done * line->stride, line->stride, count);
-    return count;
-}
-
-static void store_block(const struct axis_line *line, size_t done, const union wide *block,
-                        size_t count)
-{
-    size_t run = line->stride == 1 ? count : 1;
-    for (size_t i = 0; i < count; i += run)
-        wide_store(line->to, line->first + (done + i) * line->stride, block + i, WIDE_REAL, run);
-}
-
-/* It spoils the block. */
-static double sum_block(union wide *block, size_t count)
-{
-    for (size_t half; (half = count / 2); count -= half)
-        wide_combine(OPERATION_ADD, WIDE_REAL, block, block, block + count - half, half);
-    return block[0].real;
-}
-
-static size_t first_largest(const struct axis_line *line, double *value)
-{
-    union wide block[WIDE_BLOCK];
-    size_t best = 0;
-    double largest = element_get(line->from, line->first);
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK) {
-        for (size_t i = 0, count = load_block(line, done, block); i < count; i++) {
-            if (block[i].real > largest) {
-                largest = block[i].real;
-                best = done + i;
-            }
-        }
+    size_t largest = 0;
+    while (largest < length && shifted[largest].real != 0)
+        largest++;
+    union wide weights[WIDE_BLOCK];
+    double others = 0;
+    for (size_t done = 0; done < length; done += WIDE_BLOCK) {
+        size_t count = wide_block(length - done);
+        wide_exponentiate(memcpy(weights, shifted + done, count * sizeof *weights), count);
+        if (largest - done < count)
+            weights[largest - done].real = 0;
+        others += wide_fold(REDUCE_SUM, weights, count);
     }
-    *value = largest;
-    return best;
+    return log1p(others);
 }
 
-static size_t load_shifted(const struct axis_line *line, size_t done, double shift,
-                           union wide *block)
+static void softmax_line(union wide *line, size_t length, bool logarithm)
 {
-    size_t count = load_block(line, done, block);
-    for (size_t i = 0; i < count; i++)
-        block[i].real -= shift;
-    return count;
+    wide_adjust(line, OPERATION_SUBTRACT, wide_fold(REDUCE_MAX, line, length), length);
+    if (logarithm)
+        return wide_adjust(line, OPERATION_SUBTRACT, log_of_total(line, length), length);
+    wide_exponentiate(line, length);
+    wide_adjust(line, OPERATION_DIVIDE, wide_fold(REDUCE_SUM, line, length), length);
 }
 
-static void softmax_line(const struct axis_line *line, bool logarithm)
+static void norm_line(union wide *line, size_t length, bool squares)
 {
-    union wide block[WIDE_BLOCK];
-    double largest;
-    size_t best = first_largest(line, &largest);
-    double others = isfinite(largest) ? 0 : NAN; /* the total, but for the largest's own 1 */
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK) {
-        size_t count = load_shifted(line, done, largest, block);
-        wide_exponentiate(block, count);
-        if (best - done < count)
-            block[best - done].real = 0;
-        others += sum_block(block, count);
-    }
-    double log_total = log1p(others);
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK) {
-        size_t count = load_shifted(line, done, largest, block);
-        if (!logarithm)
-            wide_exponentiate(block, count);
-        for (size_t i = 0; i < count; i++)
-            block[i].real = logarithm ? block[i].real - log_total : block[i].real / (1 + others);
-        store_block(line, done, block, count);
-    }
-}
-
-static void hardmax_line(const struct axis_line *line)
-{
-    static const union wide zeros[WIDE_BLOCK];
-    double largest;
-    size_t best = first_largest(line, &largest);
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK)
-        store_block(line, done, zeros, wide_block(line->length - done));
-    element_set(line->to, line->first + best * line->stride, 1);
-}
-
-static void norm_line(const struct axis_line *line, bool squares)
-{
-    union wide block[WIDE_BLOCK], norms[WIDE_BLOCK];
+    union wide terms[WIDE_BLOCK];
     double total = 0;
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK) {
-        size_t count = load_block(line, done, block);
-        wide_combine(squares ? OPERATION_MULTIPLY : OPERATION_ABS, WIDE_REAL, block, block, block,
-                     count);
-        total += sum_block(block, count);
+    for (size_t done = 0; done < length; done += WIDE_BLOCK) {
+        size_t count = wide_block(length - done);
+        wide_combine(squares ? OPERATION_MULTIPLY : OPERATION_ABS, WIDE_REAL, terms, line + done,
+                     line + done, count);
+        total += wide_fold(REDUCE_SUM, terms, count);
     }
-    double norm = squares ? sqrt(total) : total;
-    for (size_t i = 0; i < wide_block(line->length); i++)
-        norms[i].real = norm;
-    for (size_t done = 0; done < line->length; done += WIDE_BLOCK) {
-        size_t count = load_block(line, done, block);
-        if (norm != 0)
-            wide_combine(OPERATION_DIVIDE, WIDE_REAL, block, block, norms, count);
-        store_block(line, done, norm == 0 ? norms : block, count);
+    if (total == 0)
+        memset(line, 0, length * sizeof *line);
+    else
+        wide_adjust(line, OPERATION_DIVIDE, squares ? sqrt(total) : total, length);
+}
+
+/* The lines of one block, each in float64 in the scratch. */
+static void map_wide_lines(const struct op_call *call, size_t block)
+{
+    const struct axis_function *plan = call->params;
+    size_t length = plan->lines.length, inner = plan->lines.inner, first = block * length * inner;
+    union wide *line = call->scratch;
+    for (size_t at = first; at < first + inner; at++) {
+        wide_load(line, call->inputs[0], at, inner, length);
+        if (plan->function >= L1_NORM)
+            norm_line(line, length, plan->function == L2_NORM);
+        else
+            softmax_line(line, length, plan->function == LOG_SOFTMAX);
+        wide_store_every(call->outputs[0], at, inner, line, WIDE_REAL, length);
     }
+}
+
+/* Fails, before it writes anything, where float32 would not do for the totals. */
+static bool norm_float32_block(const struct op_call *call, size_t block)
+{
+    static const struct chain division = {
+        .input_count = 2,
+        .step_count = 1,
+        .output_type = RINGSIDE_FLOAT32,
+        .steps = {{.operation = OPERATION_DIVIDE, .sources = {0, 1}}}};
+    const struct axis_function *plan = call->params;
+    size_t length = plan->lines.length, inner = plan->lines.inner, first = block * length * inner;
+    const float *from = (const float *)call->inputs[0]->data + first;
+    float *norms = call->scratch;
+    bool squares = plan->function == L2_NORM;
+    struct reduce_matrix matrix = {
+        squares ? REDUCE_SUM_OF_SQUARES : REDUCE_SUM_OF_MAGNITUDES, {inner, 1}, {length, inner}};
+    ISA_TABLE(reduce_kernels)->run(&matrix, norms, from, false);
+    for (size_t i = 0; i < inner; i++) {
+        if (!(norms[i] >= LEAST_SAFE_TOTAL && norms[i] < INFINITY))
+            return false;
+        norms[i] = squares ? sqrtf(norms[i]) : norms[i];
+    }
+    struct chain_slot slots[CHAIN_SLOTS];
+    slots[0] = (struct chain_slot){from, inner, 1};
+    slots[1] = (struct chain_slot){norms, 0, inner > 1};
+    ISA_TABLE(chain_kernels)
+        ->run(&division, slots, (float *)call->outputs[0]->data + first, length, inner, NULL);
+    return true;
 }
 
 static int lines_run(const struct op_call *call)
 {
-    const struct axis_function *lines = call->params;
-    size_t block = lines->length * lines->inner;
-    for (size_t i = 0; i < lines->outer * lines->inner; i++) {
-        size_t first = i / lines->inner * block + i % lines->inner;
-        struct axis_line line = {call->inputs[0], call->outputs[0], first, lines->length,
-                                 lines->inner};
-        if (lines->function == HARDMAX)
-            hardmax_line(&line);
-        else if (lines->function >= L1_NORM)
-            norm_line(&line, lines->function == L2_NORM);
-        else
-            softmax_line(&line, lines->function == LOG_SOFTMAX);
-    }
+    const struct axis_function *plan = call->params;
+    bool is_float32 = call->inputs[0]->type == RINGSIDE_FLOAT32;
+    for (size_t block = 0; block < plan->lines.outer; block++)
+        if (!is_float32 || !norm_float32_block(call, block))
+            map_wide_lines(call, block);
+    return 0;
+}
+
+static int hardmax_run(const struct op_call *call)
+{
+    struct lines lines = ((const struct axis_function *)call->params)->lines;
+    const int64_t *winners = call->scratch;
+    find_first_largest(call->inputs[0], lines, call->scratch);
+    memset(call->outputs[0]->data, 0, tensor_bytes(call->outputs[0]));
+    for (size_t block = 0; block < lines.outer; block++)
+        for (size_t i = 0; i < lines.inner; i++)
+            element_set(call->outputs[0],
+                        (block * lines.length + (size_t)*winners++) * lines.inner + i, 1);
     return 0;
 }
 
 static int softmax_float32_run(const struct op_call *call)
 {
-    const struct axis_function *lines = call->params;
+    const struct axis_function *plan = call->params;
+    const struct lines *lines = &plan->lines;
     const struct softmax_kernels *kernels = ISA_TABLE(softmax_kernels);
     const float *from = call->inputs[0]->data;
     float *to = call->outputs[0]->data;
-    bool logarithm = lines->function == LOG_SOFTMAX;
+    bool logarithm = plan->function == LOG_SOFTMAX;
     if (lines->inner == 1) {
         kernels->along_rows(to, from, lines->outer, lines->length, logarithm);
         return 0;
@@ -174,16 +159,23 @@ static int lines_prepare(struct op_prepare *prepare)
     if (status < 0)
         return status;
     int end = flattens ? rank : axis + 1;
-    *(struct axis_function *)prepare->params = (struct axis_function){
-        .function = function,
-        .outer = shape_product(&input->shape, 0, axis),
-        .length = shape_product(&input->shape, axis, end),
-        .inner = shape_product(&input->shape, end, rank),
-    };
-    bool is_tuned = input->type == RINGSIDE_FLOAT32 && function <= LOG_SOFTMAX;
-    prepare->run = is_tuned ? softmax_float32_run : lines_run;
+    struct lines lines = {shape_product(&input->shape, 0, axis),
+                          shape_product(&input->shape, axis, end),
+                          shape_product(&input->shape, end, rank)};
+    *(struct axis_function *)prepare->params = (struct axis_function){function, lines};
+    size_t words = 0; /* of scratch */
+    if (function == HARDMAX) {
+        prepare->run = hardmax_run;
+        words = lines.outer * lines.inner;
+    } else if (input->type == RINGSIDE_FLOAT32 && function <= LOG_SOFTMAX) {
+        prepare->run = softmax_float32_run;
+    } else {
+        prepare->run = lines_run;
+        words = lines.length > lines.inner ? lines.length : lines.inner;
+    }
     prepare->in_place = 1u << 0;
-    return op_output(prepare, 0, &input->shape);
+    status = op_scratch(prepare, input->count ? words : 0, sizeof(union wide), &(size_t){0});
+    return status < 0 ? status : op_output(prepare, 0, &input->shape);
 }
 
 static int lp_norm_infer(struct node *node, struct error *error)

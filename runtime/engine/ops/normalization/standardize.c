@@ -1,39 +1,74 @@
 #include "engine/ops/normalization/standardize.h"
 
-#include <math.h>
+#include "engine/ops/elementwise/wide.h"
 
-static size_t member_at(const struct standardize *plan, size_t first, size_t member)
+/* A piece of a group, along its innermost axis. */
+struct piece {
+    size_t member; /* the number of its first */
+    size_t at, stride, count;
+    union wide values[WIDE_BLOCK];
+};
+
+/* Loads the next piece, less `origin`. Start with a `member` and `count` of 0; false is the end. */
+static bool next_piece(const struct op_call *call, size_t first, double origin, struct piece *piece)
 {
-    return first + strided_offset(&plan->members, plan->member_strides, member);
+    const struct standardize *plan = call->params;
+    piece->member += piece->count;
+    if (piece->member == plan->member_count) {
+        piece->member = piece->count = 0;
+        return false;
+    }
+    int last = plan->members.rank - 1;
+    size_t length = last < 0 ? 1 : (size_t)plan->members.dims[last];
+    piece->at = first + strided_offset(&plan->members, plan->member_strides, piece->member);
+    piece->stride = last < 0 ? 1 : plan->member_strides[last];
+    piece->count = wide_block(length - piece->member % length);
+    wide_load(piece->values, call->inputs[0], piece->at, piece->stride, piece->count);
+    wide_adjust(piece->values, OPERATION_SUBTRACT, origin, piece->count);
+    return true;
+}
+
+static void apply_operand(const struct op_call *call, enum operation operation, size_t input,
+                          const size_t *strides, struct piece *piece)
+{
+    const struct standardize *plan = call->params;
+    union wide operand[WIDE_BLOCK];
+    wide_load(operand, call->inputs[input], strided_offset(&plan->view, strides, piece->at),
+              strides[plan->innermost], piece->count);
+    wide_combine(operation, WIDE_REAL, piece->values, piece->values, operand, piece->count);
 }
 
 struct group_moments standardize_group(const struct op_call *call, size_t group)
 {
     const struct standardize *plan = call->params;
-    const struct tensor *x = call->inputs[0];
     size_t first = strided_offset(&plan->groups, plan->group_strides, group);
     double total = 0, squares = 0, count = (double)plan->member_count;
+    struct piece piece;
+    piece.member = piece.count = 0;
 
     /* Measured from the first member, equal members are exactly 0, and near ones lose nothing. */
-    double origin = plan->centers && plan->member_count ? element_get(x, first) : 0;
+    double origin = plan->centers && plan->member_count ? element_get(call->inputs[0], first) : 0;
     origin = isfinite(origin) ? origin : 0;
-    for (size_t i = 0; plan->centers && i < plan->member_count; i++)
-        total += element_get(x, member_at(plan, first, i)) - origin;
+    while (plan->centers && next_piece(call, first, origin, &piece))
+        total += wide_fold(REDUCE_SUM, piece.values, piece.count);
     double mean = total / count;
-    for (size_t i = 0; i < plan->member_count; i++) {
-        double distance = element_get(x, member_at(plan, first, i)) - origin - mean;
-        squares += distance * distance;
+    while (next_piece(call, first, origin, &piece)) {
+        wide_adjust(piece.values, OPERATION_SUBTRACT, mean, piece.count);
+        wide_combine(OPERATION_MULTIPLY, WIDE_REAL, piece.values, piece.values, piece.values,
+                     piece.count);
+        squares += wide_fold(REDUCE_SUM, piece.values, piece.count);
     }
 
     double deviation = sqrt(squares / count + plan->epsilon) + plan->outer_epsilon;
-    for (size_t i = 0; i < plan->member_count; i++) {
-        size_t at = member_at(plan, first, i);
-        double y = (element_get(x, at) - origin - mean) / deviation;
+    while (next_piece(call, first, origin, &piece)) {
+        wide_adjust(piece.values, OPERATION_SUBTRACT, mean, piece.count);
+        wide_adjust(piece.values, OPERATION_DIVIDE, deviation, piece.count);
         if (plan->has_scale)
-            y *= element_get(call->inputs[1], strided_offset(&plan->view, plan->scale_strides, at));
+            apply_operand(call, OPERATION_MULTIPLY, 1, plan->scale_strides, &piece);
         if (plan->has_bias)
-            y += element_get(call->inputs[2], strided_offset(&plan->view, plan->bias_strides, at));
-        element_set(call->outputs[0], at, y);
+            apply_operand(call, OPERATION_ADD, 2, plan->bias_strides, &piece);
+        wide_store_every(call->outputs[0], piece.at, piece.stride, piece.values, WIDE_REAL,
+                         piece.count);
     }
     return (struct group_moments){origin + mean, squares / count};
 }
@@ -50,7 +85,7 @@ static int tuned_run(const struct op_call *call)
 {
     const struct standardize *plan = call->params;
     struct standardization how = plan->tuned;
-    how.scale = call->inputs[1]->data;
+    how.scale = plan->has_scale ? call->inputs[1]->data : &(const float){1};
     how.bias = plan->has_bias ? call->inputs[2]->data : NULL;
     ISA_TABLE(normalize_kernels)->standardize(&how, call->outputs[0]->data, call->inputs[0]->data);
     return 0;
@@ -60,9 +95,10 @@ static int tuned_run(const struct op_call *call)
 static bool plan_tuned(struct standardize *plan, const struct standardize_spec *spec, size_t count)
 {
     const ringside_shape *view = &plan->view;
-    int first_member = view->rank - plan->members.rank, end = view->rank;
-    if (!plan->has_scale || count == 0 ||
-        spec->axes >> first_member << first_member != spec->axes ||
+    int first_member = view->rank, end = view->rank;
+    while (first_member > 0 && spec->axes >> (first_member - 1) & 1)
+        first_member--;
+    if (count == 0 || shape_product(view, first_member, end) != plan->member_count ||
         (plan->has_bias &&
          memcmp(plan->scale_strides, plan->bias_strides, sizeof plan->bias_strides) != 0))
         return false;
@@ -75,12 +111,13 @@ static bool plan_tuned(struct standardize *plan, const struct standardize_spec *
         .rows = plan->group_count,
         .length = plan->member_count,
         .epsilon = (float)plan->epsilon,
+        .outer_epsilon = (float)plan->outer_epsilon,
         .centers = plan->centers,
         .span = shape_product(view, end, view->rank),
         .count = shape_product(view, start, end),
     };
     return start <= first_member &&
-           plan->tuned.count == shape_product(spec->scale, 0, spec->scale->rank);
+           (!spec->scale || plan->tuned.count == shape_product(spec->scale, 0, spec->scale->rank));
 }
 
 static int check_operand(const char *name, const ringside_shape *shape, const ringside_shape *view,
@@ -112,6 +149,9 @@ int standardize_prepare(struct op_prepare *prepare, const struct standardize_spe
 
     for (int axis = 0; axis < view->rank; axis++) {
         bool is_member = spec->axes >> axis & 1;
+        if (view->dims[axis] == 1)
+            continue;
+        plan->innermost = is_member ? axis : plan->innermost;
         ringside_shape *part = is_member ? &plan->members : &plan->groups;
         size_t *strides = is_member ? plan->member_strides : plan->group_strides;
         strides[part->rank] = shape_product(view, axis + 1, view->rank);

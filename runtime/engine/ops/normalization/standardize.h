@@ -21,6 +21,7 @@ struct standardize {
     size_t group_strides[RINGSIDE_MAX_RANK], member_strides[RINGSIDE_MAX_RANK];
     size_t scale_strides[RINGSIDE_MAX_RANK], bias_strides[RINGSIDE_MAX_RANK];
     size_t group_count, member_count;
+    int innermost; /* the axis of the view that the members end with */
     bool has_scale, has_bias, centers;
     double epsilon, outer_epsilon;
     struct standardization tuned;

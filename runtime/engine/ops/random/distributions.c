@@ -20,14 +20,23 @@ static uint64_t stream_of(const struct op_call *call)
 
 static int uniform_run(const struct op_call *call)
 {
-    const struct distribution *range = call->params;
+    const struct distribution range = *(const struct distribution *)call->params;
     const struct tensor *output = call->outputs[0];
     uint64_t stream = stream_of(call);
-    for (size_t i = 0; i < output->count; i++) {
-        element_set(output, i, range->offset + range->scale * random_fraction(stream, i));
+    union wide draws[WIDE_BLOCK];
+    for (size_t first = 0; first < output->count; first += WIDE_BLOCK) {
+        size_t count = wide_block(output->count - first);
+        for (size_t i = 0; i < count; i++)
+            draws[i].real = range.offset + range.scale * random_fraction(stream, first + i);
+        wide_store(output, first, draws, WIDE_REAL, count);
+
         /* Rounding can reach the upper end, which is excluded. */
-        if (range->scale > 0 && element_get(output, i) >= range->offset + range->scale)
-            element_set(output, i, range->offset);
+        double end = range.offset + range.scale;
+        wide_load(draws, output, first, 1, count);
+        if (range.scale > 0 && wide_fold(REDUCE_MAX, draws, count) >= end)
+            for (size_t i = 0; i < count; i++)
+                if (draws[i].real >= end)
+                    element_set(output, first + i, range.offset);
     }
     return 0;
 }
@@ -38,12 +47,17 @@ static int normal_run(const struct op_call *call)
     const struct distribution *normal = call->params;
     const struct tensor *output = call->outputs[0];
     uint64_t stream = stream_of(call);
+    bool is_wide = output->type == RINGSIDE_FLOAT64;
     for (size_t i = 0; i < output->count; i += 2) {
-        double radius = normal->scale * sqrt(-2 * log(1 - random_fraction(stream, i)));
+        double rest = 1 - random_fraction(stream, i);
+        double radius =
+            normal->scale * (is_wide ? sqrt(-2 * log(rest)) : sqrtf(-2 * logf((float)rest)));
         double angle = 2 * M_PI * random_fraction(stream, i + 1);
-        element_set(output, i, normal->offset + radius * cos(angle));
+        double cosine = is_wide ? cos(angle) : cosf((float)angle);
+        double sine = is_wide ? sin(angle) : sinf((float)angle);
+        element_set(output, i, normal->offset + radius * cosine);
         if (i + 1 < output->count)
-            element_set(output, i + 1, normal->offset + radius * sin(angle));
+            element_set(output, i + 1, normal->offset + radius * sine);
     }
     return 0;
 }
@@ -75,13 +89,15 @@ static int values_prepare(struct op_prepare *prepare)
 /* Fills `sums` with the running sums of a row's weights, of which the greatest is 1. */
 static int sum_weights(const struct op_call *call, size_t row, size_t classes, double *sums)
 {
-    double largest = -INFINITY, sum = 0;
-    for (size_t i = 0; i < classes; i++) {
-        sums[i] = element_get(call->inputs[1], row * classes + i);
-        largest = sums[i] > largest ? sums[i] : largest;
+    union wide *weights = (union wide *)sums;
+    if (classes) {
+        wide_load(weights, call->inputs[1], row * classes, 1, classes);
+        wide_adjust(weights, OPERATION_SUBTRACT, wide_fold(REDUCE_MAX, weights, classes), classes);
+        wide_exponentiate(weights, classes);
     }
+    double sum = 0;
     for (size_t i = 0; i < classes; i++)
-        sums[i] = sum += exp(sums[i] - largest);
+        sums[i] = sum += sums[i];
     if (sum >= 1)
         return 0;
     return fail(call->error, -EDOM,

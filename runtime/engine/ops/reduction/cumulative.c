@@ -1,16 +1,15 @@
 /* CumSum and CumProd. */
 #include "engine/ops/reduction/reduction.h"
 
-#include <string.h>
-
 struct cumulative_params {
     struct lines lines;
     enum wide_kind kind;
     bool multiplies, excludes, reverses;
+    scan_kernel *typed, *widened; /* for the elements as they are, if there is one, and as blocks */
 };
 
 /* From this width on, a row is worth a call of the kernel. */
-#define WIDE_ROW 16
+#define WIDE_ROW 8
 
 static inline union wide combine(enum wide_kind kind, bool multiplies, union wide a, union wide b)
 {
@@ -37,21 +36,30 @@ static inline __attribute__((always_inline)) void scan_columns(const struct cumu
     }
 }
 
-static void scan_rows(const struct cumulative_params *plan, union wide *block, size_t rows,
-                      size_t width, union wide *totals)
+/* Runs a forward scan of elements of `size` bytes in the plan's way and direction. */
+static void scan_with(scan_kernel *kernel, const struct cumulative_params *plan,
+                      struct column_scan scan, size_t size)
 {
-    if (width < WIDE_ROW && plan->kind == WIDE_REAL)
-        return scan_columns(plan, WIDE_REAL, block, rows, width, totals);
-    if (width < WIDE_ROW)
-        return scan_columns(plan, WIDE_SIGNED, block, rows, width, totals);
-    enum operation operation = plan->multiplies ? OPERATION_MULTIPLY : OPERATION_ADD;
-    union wide after[WIDE_BLOCK];
-    for (size_t i = 0; i < rows; i++) {
-        union wide *row = block + (plan->reverses ? rows - 1 - i : i) * width;
-        wide_combine(operation, plan->kind, after, totals, row, width);
-        memcpy(row, plan->excludes ? totals : after, width * sizeof *row);
-        memcpy(totals, after, width * sizeof *row);
+    scan.excludes = plan->excludes;
+    if (plan->reverses) {
+        size_t last = (scan.rows - 1) * (size_t)scan.step * size;
+        scan.to = (char *)scan.to + last;
+        scan.from = (const char *)scan.from + last;
+        scan.step = -scan.step;
     }
+    kernel(&scan);
+}
+
+static void scan_block(const struct cumulative_params *plan, union wide *block, size_t rows,
+                       size_t width, union wide *totals)
+{
+    struct column_scan scan = {block, block, rows, width, (ptrdiff_t)width, .totals = totals};
+    if (width >= WIDE_ROW)
+        scan_with(plan->widened, plan, scan, sizeof *block);
+    else if (plan->kind == WIDE_REAL)
+        scan_columns(plan, WIDE_REAL, block, rows, width, totals);
+    else
+        scan_columns(plan, WIDE_SIGNED, block, rows, width, totals);
 }
 
 /* The lines that start at `width` neighbouring elements. */
@@ -63,11 +71,21 @@ static void scan_lines(const struct op_call *call, size_t first, size_t width)
     for (size_t i = 0; i < width; i++)
         totals[i] = plan.kind == WIDE_REAL ? (union wide){.real = plan.multiplies}
                                            : (union wide){.bits = plan.multiplies};
+    if (plan.typed && width >= WIDE_ROW) {
+        size_t size = ringside_type_size(call->inputs[0]->type);
+        struct column_scan scan = {(char *)call->outputs[0]->data + first * size,
+                                   (const char *)call->inputs[0]->data + first * size,
+                                   length,
+                                   width,
+                                   (ptrdiff_t)plan.lines.inner,
+                                   .totals = totals};
+        return scan_with(plan.typed, &plan, scan, size);
+    }
     for (size_t done = 0; done < length; done += rows_at_once) {
         size_t rows = length - done < rows_at_once ? length - done : rows_at_once;
         size_t start = first + (plan.reverses ? length - done - rows : done) * plan.lines.inner;
         wide_load(block, call->inputs[0], start, 1, rows * width);
-        scan_rows(&plan, block, rows, width, totals);
+        scan_block(&plan, block, rows, width, totals);
         wide_store(call->outputs[0], start, block, plan.kind, rows * width);
     }
 }
@@ -92,12 +110,18 @@ static int cumulative_prepare(struct op_prepare *prepare)
     int status = op_axis(tensor_index(given, 0), input->shape.rank, &axis, prepare->error);
     if (status < 0)
         return status;
+    const struct line_kernels *kernels = ISA_TABLE(line_kernels);
+    bool multiplies = node_is(prepare->node, "CumProd");
+    enum wide_kind kind = wide_kind_of(input->type);
     *(struct cumulative_params *)prepare->params = (struct cumulative_params){
         .lines = lines_along(&input->shape, axis),
-        .kind = wide_kind_of(input->type),
-        .multiplies = node_is(prepare->node, "CumProd"),
+        .kind = kind,
+        .multiplies = multiplies,
         .excludes = node_int(prepare->node, "exclusive", 0) != 0,
         .reverses = node_int(prepare->node, "reverse", 0) != 0,
+        .typed = kernels->find_scan(multiplies, input->type),
+        .widened =
+            kernels->find_scan(multiplies, kind == WIDE_REAL ? RINGSIDE_FLOAT64 : RINGSIDE_INT64),
     };
     prepare->run = cumulative_run;
     prepare->in_place = 1u << 0;

@@ -21,23 +21,27 @@ static uint64_t key_of_real(const struct order_params *plan, union wide value)
     return isnan(value.real) ? plan->nan_key : key ^ plan->flip;
 }
 
-static void load_keys(const struct op_call *call, union wide *keys, size_t first, size_t stride,
-                      size_t count)
+/* The key of NaN gives NaN. */
+static double real_of_key(const struct order_params *plan, uint64_t key)
 {
-    const struct order_params plan = *(const struct order_params *)call->params;
-    enum wide_kind kind = wide_kind_of(call->inputs[0]->type);
-    uint64_t flip = plan.flip ^ (kind == WIDE_SIGNED ? TOP_BIT : 0);
-    wide_load(keys, call->inputs[0], first, stride, count);
-    for (size_t i = 0; i < count; i++)
-        keys[i].bits = kind == WIDE_REAL ? key_of_real(&plan, keys[i]) : keys[i].bits ^ flip;
+    key ^= plan->flip;
+    return (union wide){.bits = key & TOP_BIT ? key ^ TOP_BIT : -key}.real;
+}
+
+static uint64_t key_of(const struct order_params *plan, enum wide_kind kind, union wide value)
+{
+    if (kind == WIDE_REAL)
+        return key_of_real(plan, value);
+    return value.bits ^ plan->flip ^ (kind == WIDE_SIGNED ? TOP_BIT : 0);
 }
 
 /* The lines that start at `width` neighbouring elements. */
-static void find_best(const struct op_call *call, int64_t *to, size_t first, size_t width)
+static void find_best(const struct order_params *plan, const struct tensor *input, int64_t *to,
+                      size_t first, size_t width)
 {
-    const struct order_params *plan = call->params;
     struct lines lines = plan->lines;
-    union wide keys[WIDE_BLOCK];
+    enum wide_kind kind = wide_kind_of(input->type);
+    union wide values[WIDE_BLOCK];
     uint64_t best[WIDE_BLOCK], winners[WIDE_BLOCK];
     bool last_wins = plan->last_wins;
     memset(best, 0, width * sizeof *best);
@@ -45,10 +49,10 @@ static void find_best(const struct op_call *call, int64_t *to, size_t first, siz
     size_t rows_at_once = lines_in_block(&lines);
     for (size_t row = 0; row < lines.length; row += rows_at_once) {
         size_t rows = lines.length - row < rows_at_once ? lines.length - row : rows_at_once;
-        load_keys(call, keys, first + row * lines.inner, 1, rows * width);
+        wide_load(values, input, first + row * lines.inner, 1, rows * width);
         for (size_t i = 0; i < rows; i++) {
             for (size_t j = 0; j < width; j++) {
-                uint64_t key = keys[i * width + j].bits;
+                uint64_t key = key_of(plan, kind, values[i * width + j]);
                 uint64_t wins = -(uint64_t)(last_wins ? key >= best[j] : key > best[j]);
                 best[j] ^= (best[j] ^ key) & wins;
                 winners[j] ^= (winners[j] ^ (row + i)) & wins;
@@ -58,26 +62,42 @@ static void find_best(const struct op_call *call, int64_t *to, size_t first, siz
     memcpy(to, winners, width * sizeof *to);
 }
 
-static int best_run(const struct op_call *call)
+/* Of one block of `length` by `inner` elements. */
+static void find_best_in_block(const struct order_params *plan, const struct tensor *input,
+                               int64_t *to, size_t first)
 {
-    struct lines lines = ((const struct order_params *)call->params)->lines;
-    int64_t *to = call->outputs[0]->data;
-    for (size_t i = 0; i < lines.outer; i++)
+    struct lines lines = plan->lines;
+    const struct reduce_kernels *kernels = ISA_TABLE(reduce_kernels);
+    struct reduce_matrix matrix = {
+        plan->flip ? REDUCE_MIN : REDUCE_MAX, {lines.inner, 1}, {lines.length, lines.inner}};
+    bool is_float32 = input->type == RINGSIDE_FLOAT32;
+    if (is_float32 && lines.inner == 1 && !plan->last_wins)
+        *to = (int64_t)kernels->find_extreme(matrix.kind, (const float *)input->data + first,
+                                             lines.length);
+    else if (is_float32 && lines.inner > 1 && lines.length <= INT32_MAX)
+        kernels->find_column_extremes(&matrix, to, (const float *)input->data + first,
+                                      plan->last_wins);
+    else
         for (size_t column = 0; column < lines.inner; column += WIDE_BLOCK)
-            find_best(call, to + i * lines.inner + column, i * lines.length * lines.inner + column,
-                      wide_block(lines.inner - column));
-    return 0;
+            find_best(plan, input, to + column, first + column, wide_block(lines.inner - column));
 }
 
-static int best_run_float32_rows(const struct op_call *call)
+static void find_all_best(const struct order_params *given, const struct tensor *input, int64_t *to)
 {
-    const struct order_params *plan = call->params;
-    const float *from = call->inputs[0]->data;
-    int64_t *to = call->outputs[0]->data;
-    for (size_t i = 0; i < plan->lines.outer; i++)
-        to[i] = (int64_t)ISA_TABLE(reduce_kernels)
-                    ->find_extreme(plan->flip ? REDUCE_MIN : REDUCE_MAX,
-                                   from + i * plan->lines.length, plan->lines.length);
+    const struct order_params plan = *given;
+    for (size_t i = 0; i < plan.lines.outer; i++)
+        find_best_in_block(&plan, input, to + i * plan.lines.inner,
+                           i * plan.lines.length * plan.lines.inner);
+}
+
+void find_first_largest(const struct tensor *input, struct lines lines, int64_t *to)
+{
+    find_all_best(&(struct order_params){.lines = lines, .nan_key = UINT64_MAX}, input, to);
+}
+
+static int best_run(const struct op_call *call)
+{
+    find_all_best(call->params, call->inputs[0], call->outputs[0]->data);
     return 0;
 }
 
@@ -121,53 +141,80 @@ static int best_prepare(struct op_prepare *prepare)
     if (!plan->lines.length && plan->lines.outer && plan->lines.inner)
         return fail(prepare->error, -EINVAL, "axis %d of %s has no element to choose", axis,
                     shape_text(&input->shape).text);
-    bool is_tuned = input->type == RINGSIDE_FLOAT32 && plan->lines.inner == 1 && !plan->last_wins;
-    prepare->run = is_tuned ? best_run_float32_rows : best_run;
+    prepare->run = best_run;
     return prepare_by(prepare, best_shape);
 }
 
-struct top_candidate {
-    uint64_t key;
-    size_t index;
-};
+/* A key above the complement of an index, so that the first of equals is the greater. */
+typedef unsigned __int128 top_candidate;
 
-static bool is_worse(struct top_candidate a, struct top_candidate b)
+static top_candidate candidate_of(uint64_t key, size_t index)
 {
-    return a.key < b.key || (a.key == b.key && a.index > b.index);
+    return (top_candidate)key << 64 | ~(uint64_t)index;
+}
+
+static size_t candidate_index(top_candidate candidate)
+{
+    return ~(uint64_t)candidate;
 }
 
 /* Puts `item` at or below `at` in a heap that has the worst on top. */
-static void sift_down(struct top_candidate *heap, size_t count, size_t at,
-                      struct top_candidate item)
+static void sift_down(top_candidate *heap, size_t count, size_t at, top_candidate item)
 {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
-        if (!is_worse(heap[child], item))
+        if (child + 1 < count)
+            child += heap[child + 1] < heap[child];
+        if (heap[child] >= item)
             break;
         heap[at] = heap[child];
     }
     heap[at] = item;
 }
 
-/* Leaves the best of a line in `heap`, the very best first. */
-static void select_top(const struct op_call *call, struct top_candidate *heap, size_t first)
+/* The first index from `i` on whose value could be better than `worst`, or `count`. Most are not,
+ * and need no key. */
+static size_t skip_worse(const struct order_params *plan, enum wide_kind kind,
+                         const union wide *values, size_t i, size_t count, uint64_t worst)
 {
-    const struct order_params *plan = call->params;
-    size_t kept = plan->kept;
-    union wide keys[WIDE_BLOCK];
-    for (size_t done = 0; done < plan->lines.length; done += WIDE_BLOCK) {
-        size_t count = wide_block(plan->lines.length - done);
-        load_keys(call, keys, first + done * plan->lines.inner, plan->lines.inner, count);
-        for (size_t i = 0; i < count; i++) {
-            struct top_candidate item = {keys[i].bits, done + i};
-            if (item.index < kept) /* the heap is built from its leaves up */
-                sift_down(heap, kept, kept - 1 - item.index, item);
-            else if (item.key > heap[0].key)
+    if (kind != WIDE_REAL) {
+        while (i < count && key_of(plan, kind, values[i]) <= worst)
+            i++;
+        return i;
+    }
+    double bound = real_of_key(plan, worst);
+    if (plan->flip)
+        while (i < count && values[i].real >= bound)
+            i++;
+    else
+        while (i < count && values[i].real <= bound)
+            i++;
+    return i;
+}
+
+/* Leaves the best of a line in `heap`, the very best first. */
+static void select_top(const struct op_call *call, top_candidate *heap, size_t first)
+{
+    const struct order_params plan = *(const struct order_params *)call->params;
+    enum wide_kind kind = wide_kind_of(call->inputs[0]->type);
+    size_t kept = plan.kept;
+    union wide values[WIDE_BLOCK];
+    for (size_t done = 0; done < plan.lines.length; done += WIDE_BLOCK) {
+        size_t count = wide_block(plan.lines.length - done), i = 0;
+        wide_load(values, call->inputs[0], first + done * plan.lines.inner, plan.lines.inner,
+                  count);
+        for (; i < count && done + i < kept; i++) /* the heap is built from its leaves up */
+            sift_down(heap, kept, kept - 1 - (done + i),
+                      candidate_of(key_of(&plan, kind, values[i]), done + i));
+        while (i < count &&
+               (i = skip_worse(&plan, kind, values, i, count, (uint64_t)(heap[0] >> 64))) < count) {
+            top_candidate item = candidate_of(key_of(&plan, kind, values[i]), done + i);
+            if (item > heap[0])
                 sift_down(heap, kept, 0, item);
+            i++;
         }
     }
     while (--kept > 0) {
-        struct top_candidate worst = heap[0];
+        top_candidate worst = heap[0];
         sift_down(heap, kept, 0, heap[kept]);
         heap[kept] = worst;
     }
@@ -177,7 +224,7 @@ static int top_run(const struct op_call *call)
 {
     const struct order_params *plan = call->params;
     struct lines lines = plan->lines;
-    struct top_candidate *heap = call->scratch;
+    top_candidate *heap = call->scratch;
     size_t size = ringside_type_size(call->inputs[0]->type);
     const char *from = call->inputs[0]->data;
     char *values = call->outputs[0]->data;
@@ -188,9 +235,9 @@ static int top_run(const struct op_call *call)
         select_top(call, heap, first);
         for (size_t i = 0; i < plan->kept; i++) {
             size_t at = (block * plan->kept + i) * lines.inner + column;
-            copy_item(values + at * size, from + (first + heap[i].index * lines.inner) * size,
-                      size);
-            indices[at] = (int64_t)heap[i].index;
+            copy_item(values + at * size,
+                      from + (first + candidate_index(heap[i]) * lines.inner) * size, size);
+            indices[at] = (int64_t)candidate_index(heap[i]);
         }
     }
     return 0;
@@ -236,7 +283,7 @@ static int top_prepare(struct op_prepare *prepare)
     plan->kept = (size_t)prepare->outputs[0]->shape.dims[axis];
     prepare->run = top_run;
     size_t offset;
-    return op_scratch(prepare, plan->kept, sizeof(struct top_candidate), &offset);
+    return op_scratch(prepare, plan->kept, sizeof(top_candidate), &offset);
 }
 
 const struct op order_ops[] = {

@@ -21,6 +21,7 @@ struct reduce_params {
     enum finish finish;
     size_t reduced_count;
     struct axis_set kept, reduced; /* the other axes */
+    fold_kernel *fold;
 };
 
 static size_t set_offset(const struct axis_set *set, size_t position)
@@ -49,6 +50,26 @@ static int run_float32(const struct op_call *call)
                 : plan->finish == FINISH_SQRT ? sqrtf(to[i])
                                               : logf(to[i]);
     return 0;
+}
+
+static int run_fold(const struct op_call *call)
+{
+    const struct reduce_params *plan = call->params;
+    const struct tensor *output = call->outputs[0];
+    plan->fold(output->data, call->inputs[0]->data, output->count, plan->reduced_count);
+    if (plan->finish == FINISH_MEAN)
+        wide_adjust(output->data, OPERATION_DIVIDE, (double)plan->reduced_count, output->count);
+    return 0;
+}
+
+/* For rows that lie end to end. */
+static fold_kernel *choose_fold(const struct reduce_params *plan, const struct tensor *input)
+{
+    bool can_finish = plan->finish == FINISH_NONE ||
+                      (plan->finish == FINISH_MEAN && input->type == RINGSIDE_FLOAT64);
+    if (!can_finish || !input->count || plan->matrix.reduced.stride != 1 || plan->reduced.rank)
+        return NULL;
+    return ISA_TABLE(line_kernels)->find_fold(plan->matrix.kind, input->type);
 }
 
 /* The result for no elements. */
@@ -276,7 +297,8 @@ static int reduce_prepare(struct op_prepare *prepare)
     plan->finish = prepare->node->op->variant >> 8;
     bool is_tuned =
         input->type == RINGSIDE_FLOAT32 && input->count && plan->finish != FINISH_LOG_SUM_EXP;
-    prepare->run = is_tuned ? run_float32 : run_wide;
+    plan->fold = choose_fold(plan, input);
+    prepare->run = is_tuned ? run_float32 : plan->fold ? run_fold : run_wide;
     ringside_shape shape = reduced_shape(&query, mask);
     return op_output(prepare, 0, &shape);
 }

@@ -22,6 +22,9 @@ static inline size_t lines_in_block(const struct lines *lines)
     return WIDE_BLOCK / wide_block(lines->inner);
 }
 
+/* As ArgMax: an index for each line, none of which is empty. */
+void find_first_largest(const struct tensor *input, struct lines lines, int64_t *to);
+
 /* Of a Reduce node whose input has a known rank: a bit for each axis that it reduces. */
 int read_reduced_axes(const struct shape_query *query, unsigned *mask);
 

@@ -4,6 +4,7 @@
 #include "engine/ops/signal/signal.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { WINDOW_HANN, WINDOW_HAMMING_17, WINDOW_HAMMING, WINDOW_BLACKMAN };
 
@@ -26,7 +27,8 @@ static int window_run(const struct op_call *call)
     for (size_t i = 0; i < output->count; i++) {
         /* A symmetric window of one sample is its peak. */
         double x = window->period > 0 ? 2 * M_PI * (double)i / window->period : M_PI;
-        double value = window->terms[0] - window->terms[1] * cos(x) + window->terms[2] * cos(2 * x);
+        double cosine = cos(x), of_twice = 2 * cosine * cosine - 1;
+        double value = window->terms[0] - window->terms[1] * cosine + window->terms[2] * of_twice;
         element_set(output, i, output->type == RINGSIDE_FLOAT64 ? value : (float)value);
     }
     return 0;
@@ -86,10 +88,13 @@ static int mel_run(const struct op_call *call)
                     "bands from %g to %g Hz do not lie within half the sample rate of %g", lower,
                     upper, rate);
 
+    memset(output->data, 0, tensor_bytes(output));
+    double peak = mel_edge(&scale, 0), end = mel_edge(&scale, 1);
     for (size_t band = 0; band < bands; band++) {
-        double start = mel_edge(&scale, band), peak = mel_edge(&scale, band + 1);
-        double end = mel_edge(&scale, band + 2);
-        for (size_t i = 0; i < bins; i++) {
+        double start = peak;
+        peak = end;
+        end = mel_edge(&scale, band + 2);
+        for (size_t i = (size_t)fmin(start, (double)bins); i < bins && (double)i <= end; i++) {
             double bin = (double)i, weight = bin == peak;
             if (bin > start && bin < peak)
                 weight = (bin - start) / (peak - start);

@@ -36,11 +36,11 @@ static double pool_plane(const struct global_params *params, const struct tensor
         if (params->kind == POOL_MAX)
             result = x > result || isnan(x) ? x : result;
         else
-            result += params->kind == POOL_LP ? pow(fabs(x), params->power) : x;
+            result += params->kind == POOL_LP ? norm_term(x, params->power) : x;
     }
     if (params->kind == POOL_AVERAGE)
         return result / (double)params->plane_size;
-    return params->kind == POOL_LP ? pow(result, 1 / params->power) : result;
+    return params->kind == POOL_LP ? norm_of_total(result, params->power) : result;
 }
 
 static int plain_run(const struct op_call *call)

@@ -68,55 +68,84 @@ static int64_t column_major_index(const struct sliding_window *window, int64_t i
     return reversed;
 }
 
-static void pool_maximum(const struct op_call *call, size_t plane, size_t position)
+/* Where one output position reads in each plane. */
+struct pool_taps {
+    size_t position, count;
+    const size_t *places;
+};
+
+static void pool_maximum(const struct op_call *call, size_t plane, struct pool_taps taps)
 {
     const struct pool_params *params = call->params;
-    size_t first = plane * params->window.input_size;
+    size_t first = plane * params->window.input_size, winner = 0;
     double largest = -INFINITY;
-    int64_t best = -1;
-    struct window_cursor tap;
-    for (cursor_start(&tap, &params->window, position); !tap.done; cursor_advance(&tap)) {
-        double x = element_get(call->inputs[0], first + tap.input);
-        if (best < 0 || x > largest || isnan(x)) {
+    for (size_t i = 0; i < taps.count; i++) {
+        double x = element_get(call->inputs[0], first + taps.places[i]);
+        winner ^= (winner ^ i) & -(size_t)(x > largest); /* a branch would be unpredictable */
+        largest = x > largest ? x : largest;
+        if (__builtin_expect(isnan(x), 0)) {
             largest = x;
-            best = tap.input;
+            winner = i;
         }
     }
-    size_t index = plane * params->window.output_size + position;
+    size_t index = plane * params->window.output_size + taps.position;
     element_set(call->outputs[0], index, largest);
     if (!call->outputs[1])
         return;
+    int64_t best = taps.count ? (int64_t)taps.places[winner] : -1;
     if (params->column_major && best >= 0)
         best = column_major_index(&params->window, best);
     ((int64_t *)call->outputs[1]->data)[index] = best < 0 ? best : (int64_t)first + best;
 }
 
-static void pool_sum(const struct op_call *call, size_t plane, size_t position)
+static void pool_sum(const struct op_call *call, size_t plane, struct pool_taps taps,
+                     double divisor)
 {
     const struct pool_params *params = call->params;
     const struct sliding_window *window = &params->window;
     double sum = 0;
-    struct window_cursor tap;
-    for (cursor_start(&tap, window, position); !tap.done; cursor_advance(&tap)) {
-        double x = element_get(call->inputs[0], plane * window->input_size + tap.input);
-        sum += params->kind == POOL_LP ? pow(fabs(x), params->power) : x;
+    for (size_t i = 0; i < taps.count; i++) {
+        double x = element_get(call->inputs[0], plane * window->input_size + taps.places[i]);
+        sum += params->kind == POOL_LP ? norm_term(x, params->power) : x;
     }
-    size_t rest = position;
-    for (int i = window->rank - 1; params->kind == POOL_AVERAGE && i >= 0; i--) {
-        sum /= (double)counted_taps(params, i, (ptrdiff_t)rest % window->axes[i].output);
-        rest /= window->axes[i].output;
-    }
-    element_set(call->outputs[0], plane * window->output_size + position,
-                params->kind == POOL_LP ? pow(sum, 1 / params->power) : sum);
+    element_set(call->outputs[0], plane * window->output_size + taps.position,
+                params->kind == POOL_LP ? norm_of_total(sum, params->power) : sum / divisor);
 }
 
+static double counted_window(const struct pool_params *params, size_t position)
+{
+    double count = 1;
+    for (int i = params->window.rank - 1; i >= 0; position /= params->window.axes[i--].output)
+        count *=
+            (double)counted_taps(params, i, (ptrdiff_t)position % params->window.axes[i].output);
+    return count;
+}
+
+/* Finding a window's taps costs more than reading them, so the planes share that. */
 static int plain_run(const struct op_call *call)
 {
     const struct pool_params *params = call->params;
-    for (size_t plane = 0; plane < params->planes; plane++)
-        for (size_t position = 0; position < params->window.output_size; position++)
-            (params->kind == POOL_MAX ? pool_maximum : pool_sum)(call, plane, position);
+    size_t *places = call->scratch;
+    for (size_t position = 0; position < params->window.output_size; position++) {
+        struct pool_taps taps = {.position = position, .places = places};
+        struct window_cursor tap;
+        for (cursor_start(&tap, &params->window, position); !tap.done; cursor_advance(&tap))
+            places[taps.count++] = (size_t)tap.input;
+        double divisor = params->kind == POOL_AVERAGE ? counted_window(params, position) : 1;
+        for (size_t plane = 0; plane < params->planes; plane++) {
+            if (params->kind == POOL_MAX)
+                pool_maximum(call, plane, taps);
+            else
+                pool_sum(call, plane, taps, divisor);
+        }
+    }
     return 0;
+}
+
+/* A bound on the taps of a window that do not read padding. */
+static size_t most_taps(const struct sliding_window *window)
+{
+    return window->taps < window->input_size ? window->taps : window->input_size;
 }
 
 /* The kernels try every tap at every position, which a window of mostly padding would make slow. */
@@ -171,9 +200,11 @@ static int pool_prepare(struct op_prepare *prepare)
         params->channels_last || (input->type == RINGSIDE_FLOAT32 && suits_kernels(window) &&
                                   !has_indices && params->kind != POOL_LP);
     prepare->run = tuned ? tuned_run : plain_run;
-    if (!tuned || params->kind != POOL_AVERAGE)
-        return 0;
     size_t offset;
+    if (!tuned)
+        return op_scratch(prepare, most_taps(window), sizeof(size_t), &offset);
+    if (params->kind != POOL_AVERAGE)
+        return 0;
     return op_scratch(prepare, window_rows(window).output + window_columns(window).output,
                       sizeof(float), &offset);
 }

@@ -3,6 +3,8 @@
 
 #include "engine/ops/table.h"
 
+#include <math.h>
+
 extern const struct op causal_conv_ops[], conv_ops[], conv_packing_ops[], direct_conv_ops[],
     global_pool_ops[], pad_ops[], pool_ops[], resize_ops[], unpool_ops[];
 
@@ -41,3 +43,14 @@ enum pool_kind { POOL_MAX, POOL_AVERAGE, POOL_LP };
 
 /* The attribute p of a norm. */
 int node_power(const struct node *node, double *power, struct error *error);
+
+/* The usual powers need no call. */
+static inline double norm_term(double x, double power)
+{
+    return power == 2 ? x * x : power == 1 ? fabs(x) : pow(fabs(x), power);
+}
+
+static inline double norm_of_total(double total, double power)
+{
+    return power == 2 ? sqrt(total) : power == 1 ? total : pow(total, 1 / power);
+}

@@ -6,16 +6,17 @@
 
 static int unpool_run(const struct op_call *call)
 {
-    const struct tensor *input = call->inputs[0], *output = call->outputs[0];
-    size_t size = ringside_type_size(input->type);
-    memset(output->data, 0, tensor_bytes(output));
-    for (size_t i = 0; i < input->count; i++) {
-        int64_t index = tensor_index(call->inputs[1], i);
-        if (index < 0 || (size_t)index >= output->count)
+    const struct tensor input = *call->inputs[0]; /* a copy, which the stores cannot alias */
+    const volatile int64_t *indices = call->inputs[1]->data;
+    const struct tensor *output = call->outputs[0];
+    size_t size = ringside_type_size(input.type), room = output->count;
+    char *to = memset(output->data, 0, tensor_bytes(output));
+    for (size_t i = 0; i < input.count; i++) {
+        int64_t index = indices[i];
+        if (index < 0 || (size_t)index >= room)
             return fail(call->error, -EDOM, "index %lld is outside the shape %s", (long long)index,
                         shape_text(&output->shape).text);
-        copy_element((char *)output->data + (size_t)index * size,
-                     (const char *)input->data + i * size, size);
+        copy_element(to + (size_t)index * size, (const char *)input.data + i * size, size);
     }
     return 0;
 }
