@@ -31,6 +31,7 @@ CASES = {
     "window": (m.Window, normal(1, 5, 3), ["scripted"]),
     "temporal": (m.Temporal, normal(1, 3, 8), ["scripted"]),
     "layers": (m.Layers, normal(2, 4, 6), BOTH),
+    "resizing": (m.Resizing, normal(1, 2, 5), ["traced"]),
     "attention": (m.Attention, normal(2, 3, 4), BOTH),
     "arithmetic": (m.Arithmetic, normal(2, 3), BOTH),
     "formulas": (m.Formulas, normal(4, 3), BOTH),

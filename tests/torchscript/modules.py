@@ -352,6 +352,33 @@ class Tokens(nn.Module):
         return self.head(self.embedding(tokens) + self.position)
 
 
+class Resizing(nn.Module):
+    """Outputs of length 1, and factors that keep or just double a length."""
+
+    def __init__(self):
+        super().__init__()
+        self.on_rows = nn.ModuleList([
+            nn.Upsample(1, mode="linear"), nn.Upsample(1, mode="linear", align_corners=True),
+            nn.Upsample(scale_factor=1.1), nn.Upsample(scale_factor=2.1),
+            nn.Upsample(scale_factor=0.3, mode="linear"),
+            nn.Upsample(scale_factor=1.1, mode="linear"),
+        ])  # fmt: skip
+        self.on_images = nn.ModuleList([
+            nn.Upsample((1, 3)), nn.Upsample((1, 1), mode="bilinear"),
+            nn.Upsample(scale_factor=(1.4, 2.1)), nn.Upsample(scale_factor=(2.4, 1.1)),
+            nn.Upsample(scale_factor=(1.4, 26.0)),
+            nn.Upsample(scale_factor=(0.5, 1.1), mode="bilinear"),
+        ])  # fmt: skip
+
+    def forward(self, x):
+        results = []
+        for layer in self.on_rows:
+            results.append(layer(x))
+        for layer in self.on_images:
+            results.append(layer(x.unsqueeze(1)))
+        return results
+
+
 class Sampling(nn.Module):
     def __init__(self):
         super().__init__()

@@ -192,6 +192,7 @@ struct model {
     unsigned threads; /* the most that may share a run (ops/share.h); 0 is taken as 1 */
 
     ringside_type weight_type; /* to round large weights to, or TYPE_UNKNOWN */
+    bool is_from_pytorch;      /* 1.10 or later, whose Resize differs from what it exports */
 
     struct region region;
     struct region weights; /* freed once the stored tensors have been copied out */

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/reader.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Writers begin with the IR version: field 1, a small number. */
@@ -35,6 +36,14 @@ static int refuse_file(struct bytes contents, enum wire_status status, struct er
                 status == WIRE_OK ? "graph" : "valid list of fields");
 }
 
+static bool is_from_pytorch(const Onnx__Model *fields)
+{
+    const char *version = fields->producer_version;
+    bool is_early = version && (version[0] == '0' || (strncmp(version, "1.", 2) == 0 &&
+                                                      strtol(version + 2, NULL, 10) < 10));
+    return fields->producer && strcmp(fields->producer, "pytorch") == 0 && !is_early;
+}
+
 int read_header(struct reader *reader, struct bytes *graph)
 {
     struct bytes contents = reader->source->contents;
@@ -49,6 +58,7 @@ int read_header(struct reader *reader, struct bytes *graph)
                     "the ONNX file imports no operator set: it is truncated, or older than IR "
                     "version 3; copy or export it again");
     reader->fields = fields;
+    reader->model->is_from_pytorch = is_from_pytorch(fields);
     for (size_t i = 0; i < fields->n_metadata; i++)
         model_add_metadata(reader->model, fields->metadata[i]->key, fields->metadata[i]->value);
     return 0;

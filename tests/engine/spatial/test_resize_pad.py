@@ -7,7 +7,17 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.engine.spatial.batch import check_cases
-from tests.support import ISAS, Constant, check, check_node, node_model, random_array, refusal
+from tests.support import (
+    ISAS,
+    Constant,
+    check,
+    check_node,
+    graph_model,
+    node,
+    node_model,
+    random_array,
+    refusal,
+)
 
 IMAGE = random_array((2, 3, 7, 10))
 SCALES = [(2, 2), (3, 1), (0.5, 0.6), (1.7, 0.35), (0.2, 2.5)]
@@ -56,7 +66,8 @@ PYTORCH_MODES = {
     [
         ("nearest", 9, 1 / 3, [0, 3, 6]),
         ("nearest", 26, 22, [i for i in range(25) if i not in (6, 13, 19)]),
-        ("nearest", 5, 1.1, [0, 1, 2, 3, 4]),
+        ("nearest", 5, 1.1, [0, 0, 1, 2, 3]),
+        ("nearest", 5, 2.1, [0, 0, 0, 1, 1, 2, 2, 3, 3, 4]),
         ("nearest-exact", 10, 0.3, [1, 5, 8]),
         ("nearest-exact", 26, 11, [1, 3, 5, 8, 10, 12, 15, 17, 20, 22, 24]),
         ("linear", 5, 1.1, [0, 1, 2, 3, 4]),
@@ -69,6 +80,57 @@ def test_coordinates_on_a_boundary_go_as_in_pytorch(mode, length, target, expect
     operands = [np.arange(length, dtype=np.float32), None, *how]
     answers = [np.array(expected, np.float32)]
     check_node("Resize", operands, expected=answers, isas=ISAS[-1:], **PYTORCH_MODES[mode])
+
+
+@pytest.mark.parametrize(
+    ("width", "scale", "expected"),
+    [
+        (61, 1.19, [0, 1, 2, 3, 4]),
+        (62, 1.19, [0, 0, 1, 2, 3]),
+        (5, 2.19, [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]),
+        (100, 2.19, [0, 0, 0, 1, 1, 2, 2, 3, 3, 4]),
+    ],
+)
+def test_only_a_small_image_goes_by_its_lengths_as_in_pytorch(width, scale, expected):
+    """The answers are PyTorch 2.13's: the rows that it takes while it doubles the width."""
+    image = random_array((1, 4, 5, width))
+    operands, answers = [image, None, floats(1, 1, scale, 2)], [image[:, :, expected].repeat(2, 3)]
+    check_node("Resize", operands, expected=answers, isas=ISAS[-1:], **PYTORCH_MODES["nearest"])
+
+
+@pytest.mark.parametrize(
+    ("producer", "version", "single", "length"),
+    [
+        ("pytorch", "2.9.0+cpu", 4.5, 210),
+        ("pytorch", "1.10", 4.5, 210),
+        ("pytorch", "1.9", 0, 209),
+        ("tf2onnx", "2.0", 0, 209),
+    ],
+)
+def test_a_file_from_pytorch_gets_its_answers(producer, version, single, length):
+    """From 1.10 on, PyTorch shrinks to the centre. Other files get ONNX Runtime's answers."""
+    legacy = {"mode": "linear", "coordinate_transformation_mode": "pytorch_half_pixel"}
+    nodes = [
+        node("Resize", ["x", "", "", "one"], "y", **legacy),
+        node("Resize", ["z", "", "scale"], "long"),
+    ]
+    inputs = {"x": np.arange(10, dtype=np.float32), "z": np.ones(100, np.float32)}
+    model = graph_model(nodes, inputs, "y long", {"one": np.array([1]), "scale": np.float32([2.1])})
+    model.producer_name, model.producer_version = producer, version
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    expected = [np.float32([single]), np.ones(length, np.float32)]
+    check(model, inputs, expected=expected, isas=ISAS[-1:])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_rows_around_the_vector_widths(mode):
+    cases = [
+        ("Resize", [random_array((2, length)), None, floats(1, scale)], {"mode": mode})
+        for length in (4, 8, 17, 50)
+        for scale in (0.375, 0.75, 1.25, 2, 6)
+    ]
+    check_cases(cases, opset=18)
 
 
 @pytest.mark.parametrize("rounding", ["round_prefer_floor", "floor", "ceil"])

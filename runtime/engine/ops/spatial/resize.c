@@ -8,6 +8,7 @@
 
 #define LENGTH_LIMIT 0x1p40f
 #define MAX_WRITTEN_DENOMINATOR 4096
+#define SMALL_IMAGE_SIDES 128 /* the output's height and width together */
 
 /* An operator's `variant`: where the scales are. */
 enum { SCALES_ATTRIBUTE, SCALES_SECOND, SCALES_OR_SIZES };
@@ -40,8 +41,13 @@ static int read_modes(const struct node *node, struct resize_params *params, str
     status = node_choice(node, "nearest_mode", roundings, &params->rounding, error);
     if (status < 0)
         return status;
-    return node_choice(node, "coordinate_transformation_mode", transforms, &params->coordinates,
-                       error);
+    status = node_choice(node, "coordinate_transformation_mode", transforms, &params->coordinates,
+                         error);
+    /* The two differ at an output length of 1, and exporters went on writing the outdated one. */
+    if (params->coordinates == COORDINATES_PYTORCH_HALF_PIXEL &&
+        node->graph->model->is_from_pytorch)
+        params->coordinates = COORDINATES_HALF_PIXEL;
+    return status;
 }
 
 static struct tensor input_or_empty(const struct op_prepare *prepare, size_t index)
@@ -102,10 +108,12 @@ static int fail_scale(const struct resize_axis *axis, double scale, struct error
                 scale);
 }
 
-/* The length is rounded to float32 first, so that 10 times 0.7 gives 7. */
-static int apply_scale(struct resize_axis *axis, float scale, struct error *error)
+/* 10 times 0.7 is 7 in both precisions, but 100 times 2.1 is 210 only in PyTorch's. */
+static int apply_scale(struct resize_axis *axis, float scale, bool is_from_pytorch,
+                       struct error *error)
 {
-    float length = scale * (float)axis->input;
+    double length = is_from_pytorch && scale > 0 ? scale_as_written(scale) * (double)axis->input
+                                                 : scale * (float)axis->input;
     if (!(scale > 0 && length < LENGTH_LIMIT))
         return fail_scale(axis, scale, error);
     axis->numerator = scale;
@@ -160,20 +168,34 @@ static int apply_sizes(const struct node *node, const struct resize_request *req
     return status;
 }
 
-/* A scale such as 1.1 can leave a short axis its length. PyTorch then ignores the scale: along any
- * such axis if it interpolates linearly, and for nearest neighbours if no length changes. */
-static void drop_idle_scales(struct resize_params *params)
+/* Whether PyTorch would pick nearest neighbours with its kernel for small images. */
+static bool is_small_image(const struct resize_params *params, const struct resize_request *request)
+{
+    if (params->mode != RESIZE_NEAREST || params->coordinates != COORDINATES_ASYMMETRIC ||
+        (params->rounding != ROUND_DOWN && params->rounding != ROUND_BY_SCALE) ||
+        params->rank != 4 || request->axis_count < 2)
+        return false;
+    const int *sides = request->axes + request->axis_count - 2;
+    return params->axes[sides[0]].output + params->axes[sides[1]].output <= SMALL_IMAGE_SIDES;
+}
+
+/* A scale such as 1.1 can leave a short axis its length, and 2.1 can just double it. PyTorch then
+ * goes by the lengths: in the first case if it interpolates linearly, and in both for the nearest
+ * neighbours in a small image. */
+static void round_scales(struct resize_params *params, const struct resize_request *request)
 {
     bool is_linear = params->mode == RESIZE_LINEAR && !params->antialias &&
                      (params->coordinates == COORDINATES_HALF_PIXEL ||
                       params->coordinates == COORDINATES_PYTORCH_HALF_PIXEL);
-    bool copies = params->mode == RESIZE_NEAREST && params->coordinates == COORDINATES_ASYMMETRIC;
-    for (int i = 0; i < params->rank; i++)
-        copies &= params->axes[i].output == params->axes[i].input;
-    for (int i = 0; (is_linear || copies) && i < params->rank; i++) {
+    int largest = is_small_image(params, request) ? 2 : is_linear;
+    for (int i = 0; i < params->rank; i++) {
         struct resize_axis *axis = &params->axes[i];
-        if (axis->output == axis->input)
-            axis->numerator = axis->float_step = 1;
+        for (int factor = 1; factor <= largest; factor++) {
+            if (axis->output == factor * axis->input) {
+                axis->numerator = factor;
+                axis->float_step = 1 / (float)factor;
+            }
+        }
     }
 }
 
@@ -197,11 +219,13 @@ static int resolve_lengths(const struct op_prepare *prepare, const struct resize
     }
     if (request->sizes.count)
         return apply_sizes(prepare->node, request, params, prepare->error);
+    bool is_from_pytorch = prepare->node->graph->model->is_from_pytorch;
     int status = 0;
     for (size_t i = 0; status == 0 && i < request->axis_count; i++)
-        status = apply_scale(&params->axes[request->axes[i]],
-                             (float)element_get(&request->scales, i), prepare->error);
-    drop_idle_scales(params);
+        status =
+            apply_scale(&params->axes[request->axes[i]], (float)element_get(&request->scales, i),
+                        is_from_pytorch, prepare->error);
+    round_scales(params, request);
     return status;
 }
 
@@ -223,6 +247,14 @@ static void order_passes(struct resize_params *params)
             params->passes[params->pass_count++] = i;
 }
 
+static int reserve_sources(struct op_prepare *prepare, size_t entries)
+{
+    struct resize_params *params = prepare->params;
+    int status = op_scratch(prepare, entries, sizeof(int64_t), &params->sources);
+    return status < 0 ? status
+                      : op_scratch(prepare, entries, sizeof(int32_t), &params->row_sources);
+}
+
 static int prepare_nearest(struct op_prepare *prepare)
 {
     struct resize_params *params = prepare->params;
@@ -232,7 +264,7 @@ static int prepare_nearest(struct op_prepare *prepare)
         entries += params->axes[params->passes[i]].output;
     }
     prepare->run = resize_nearest_run;
-    return op_scratch(prepare, entries, sizeof(int64_t), &params->sources);
+    return reserve_sources(prepare, entries);
 }
 
 static int prepare_interpolation(struct op_prepare *prepare)
@@ -256,7 +288,7 @@ static int prepare_interpolation(struct op_prepare *prepare)
     }
     prepare->run = resize_interpolating_run;
     size_t size = ringside_type_size(resize_stage_type(input->type));
-    int status = op_scratch(prepare, entries, sizeof(int64_t), &params->sources);
+    int status = reserve_sources(prepare, entries);
     if (status == 0)
         status = op_scratch(prepare, entries, sizeof(double), &params->weights);
     if (status == 0)

@@ -47,7 +47,7 @@ struct resize_params {
     int passes[RINGSIDE_MAX_RANK];
     int pass_count;
 
-    size_t sources, weights, float_weights, stages[2]; /* offsets in the scratch */
+    size_t sources, row_sources, weights, float_weights, stages[2]; /* offsets in the scratch */
 };
 
 /* Interpolation passes tensors of this type from axis to axis. */

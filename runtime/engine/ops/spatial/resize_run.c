@@ -1,4 +1,5 @@
 /* Resizes one axis at a time, from tables of the inputs that make each output. */
+#include "engine/kernels/pointwise/resample.h"
 #include "engine/ops/element.h"
 #include "engine/ops/spatial/resize.h"
 #include "engine/ops/spatial/spatial.h"
@@ -80,12 +81,33 @@ static int64_t nearest_source(const struct resize_params *params, const struct r
     return clamp_index(axis, (int64_t)below + up);
 }
 
+/* Whether the kernel can make the rows along an axis whose elements are `pitch` bytes apart. */
+static bool suits_kernel(const struct resize_params *params, const struct resize_axis *axis,
+                         size_t pitch)
+{
+    return pitch == sizeof(float) && params->coordinates != COORDINATES_TF_CROP &&
+           axis->input <= INT32_MAX;
+}
+
+/* Gives the kernel its table of sources, from one that is [output][taps]. */
+static struct resampling plan_resampling(const struct op_call *call, const struct resize_axis *axis,
+                                         const int64_t *sources)
+{
+    const struct resize_params *params = call->params;
+    int32_t *table = (int32_t *)((char *)call->scratch + params->row_sources);
+    for (int64_t tap = 0; tap < axis->taps; tap++)
+        for (int64_t i = 0; i < axis->output; i++)
+            table[tap * axis->output + i] = (int32_t)sources[i * axis->taps + tap];
+    return (struct resampling){axis->input, axis->output, axis->taps, table, NULL};
+}
+
 struct gathering {
     const struct resize_params *params;
     int last;                                  /* beyond this axis, nothing changes */
     const int64_t *sources[RINGSIDE_MAX_RANK]; /* NULL for an axis that does not */
     size_t input_pitch[RINGSIDE_MAX_RANK], output_pitch[RINGSIDE_MAX_RANK];
     ringside_type type;
+    struct resampling rows; /* along the last axis; without taps if the kernel does not suit */
 };
 
 static void extrapolate(const struct gathering *gathering, char *to, size_t bytes)
@@ -101,12 +123,9 @@ static void gather_along(const struct gathering *gathering, int axis, char *to, 
     const int64_t *sources = gathering->sources[axis];
     size_t pitch = gathering->output_pitch[axis], input_pitch = gathering->input_pitch[axis];
     int64_t count = gathering->params->axes[axis].output;
-    if (axis == gathering->last && pitch == sizeof(float) &&
-        gathering->params->coordinates != COORDINATES_TF_CROP) {
-        for (int64_t i = 0; i < count; i++)
-            memcpy(to + i * sizeof(float), from + sources[i] * sizeof(float), sizeof(float));
-        return;
-    }
+    if (axis == gathering->last && gathering->rows.taps)
+        return ISA_TABLE(resample_kernels)
+            ->rows(&gathering->rows, (float *)to, (const float *)from, 1);
     for (int64_t i = 0; i < count; i++, to += pitch) {
         int64_t source = sources ? sources[i] : i;
         if (source == OUTSIDE)
@@ -138,6 +157,9 @@ int resize_nearest_run(const struct op_call *call)
         for (int64_t j = 0; j < axis->output; j++)
             *table++ = nearest_source(params, axis, j);
     }
+    const struct resize_axis *last = &params->axes[gathering.last];
+    if (size == sizeof(float) && suits_kernel(params, last, gathering.output_pitch[gathering.last]))
+        gathering.rows = plan_resampling(call, last, gathering.sources[gathering.last]);
     gather_along(&gathering, 0, output->data, input->data);
     return 0;
 }
@@ -228,11 +250,19 @@ static void interpolate_axis(const struct op_call *call, int index, const struct
     float *float_weights = (float *)((char *)call->scratch + params->float_weights);
     for (int64_t i = 0; i < axis->output; i++)
         weigh_output(params, axis, i, sources + i * axis->taps, weights + i * axis->taps);
-    for (int64_t i = 0; i < axis->output * axis->taps; i++)
-        float_weights[i] = (float)weights[i];
 
     size_t outer = shape_product(&from->shape, 0, index);
     size_t inner = shape_product(&from->shape, index + 1, params->rank);
+    if (from->type == RINGSIDE_FLOAT32 && suits_kernel(params, axis, inner * sizeof(float))) {
+        struct resampling rows = plan_resampling(call, axis, sources);
+        for (int64_t tap = 0; tap < axis->taps; tap++)
+            for (int64_t i = 0; i < axis->output; i++)
+                float_weights[tap * axis->output + i] = (float)weights[i * axis->taps + tap];
+        rows.weights = float_weights;
+        return ISA_TABLE(resample_kernels)->rows(&rows, to->data, from->data, outer);
+    }
+    for (int64_t i = 0; i < axis->output * axis->taps; i++)
+        float_weights[i] = (float)weights[i];
     for (size_t slab = 0, at = 0; slab < outer; slab++) {
         size_t first = slab * axis->input * inner;
         for (int64_t i = 0; i < axis->output; i++, at += inner) {

@@ -179,17 +179,15 @@ static struct object *upsample(struct evaluation *evaluation, const struct torch
     } else {
         const struct object *list = list_operand(evaluation, in, 2 + is_linear);
         float factors[2 + MAX_SPATIAL] = {1, 1};
-        for (size_t i = 0; i < list->count && i < MAX_SPATIAL; i++) {
+        for (size_t i = 0; i < list->count && i < (size_t)axes; i++)
             factors[2 + i] =
                 (float)object_real(known_number(evaluation, list->items[i], "a factor"));
-            if (factors[2 + i] != floorf(factors[2 + i]))
-                refuse(evaluation, -ENOTSUP, "a factor that is no whole number is not supported");
-        }
         scales = graph_literal(x->graph, RINGSIDE_FLOAT32, SHAPE(x->shape.rank), factors);
     }
     const char *coordinates = !is_linear                              ? "asymmetric"
                               : int_operand(evaluation, in, 2, false) ? "align_corners"
                                                                       : "half_pixel";
+    x->graph->model->is_from_pytorch = true;
     struct node *node = NODE(evaluation, "Resize", x, NULL, scales, sizes);
     node_set_string(node, "mode", in->entry->type);
     node_set_string(node, "coordinate_transformation_mode", coordinates);
