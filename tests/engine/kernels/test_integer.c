@@ -128,8 +128,8 @@ TEST_EACH_ISA(sums_are_exact_around_every_tile)
 
 TEST_EACH_ISA(sums_are_exact_where_few_levels_lie_far_out)
 {
-    static const size_t heights[] = {1, 4, 11, 34}, widths[] = {32, 49, 130},
-                        depths[] = {32, 63, 97, 200};
+    static const size_t heights[] = {1, 4, 11, 34}, widths[] = {16, 49, 130},
+                        depths[] = {17, 32, 63, 97, 200};
     unsigned form = 0;
     for (size_t i = 0; i < sizeof heights / sizeof *heights; i++)
         for (size_t j = 0; j < sizeof widths / sizeof *widths; j++)
@@ -137,34 +137,79 @@ TEST_EACH_ISA(sums_are_exact_where_few_levels_lie_far_out)
                 check_product(heights[i], widths[j], depths[k], form += 37, true);
 }
 
-/* The middle row sets the centre. The others lie `deviation` from it, throughout or in one pair. */
-static void check_bounds(uint8_t centre, int deviation, uint8_t weight, uint8_t first_weight)
+/* The middle row, which sets the base, is all `mean`. Of the others, the first has one pair of
+ * `level`, and the rest have `level` throughout or not at all. */
+static void check_bounds(uint8_t mean, uint8_t level, bool throughout, const int8_t *weights)
 {
     enum { ROWS = 5, COLUMNS = 32, DEPTH = 128 };
     static const uint8_t zero = 0;
     uint8_t *a = random_bytes((size_t)ROWS * DEPTH), *b = random_bytes((size_t)DEPTH * COLUMNS);
-    for (int i = 0; i < ROWS * DEPTH; i++) {
-        bool deviates = i / DEPTH == 0 || i / DEPTH == ROWS - 1 || i == DEPTH || i == DEPTH + 1;
-        a[i] = (uint8_t)(centre + (deviates ? deviation : 0));
-    }
-    memset(b, weight, (size_t)DEPTH * COLUMNS);
-    memset(b, first_weight, COLUMNS);
+    for (int i = 0; i < ROWS * DEPTH; i++)
+        a[i] = i < 2 || (throughout && i / DEPTH != ROWS / 2) ? level : mean;
+    memset(b, weights[1], (size_t)DEPTH * COLUMNS);
+    memset(b, weights[0], COLUMNS);
     check_operands((struct integer_product){ROWS, COLUMNS, DEPTH, a, .a_zeros = {&zero},
-                                            .b_zeros = {&zero}, .c_row_stride = COLUMNS,
-                                            .c_column_stride = 1},
+                                            .b_zeros = {&zero, .flip = BYTE_SIGN},
+                                            .c_row_stride = COLUMNS, .c_column_stride = 1},
                    b);
 }
 
 TEST_EACH_ISA(sums_are_exact_at_the_bounds_of_pairs_and_runs)
 {
-    /* Just within each length of run and just beyond it, on either side of 128. */
-    static const uint8_t weights[][2] = {{0, 0},     {255, 255}, {191, 198}, {191, 199}, {65, 58},
-                                         {159, 174}, {159, 175}, {97, 82},   {96, 96}};
-    static const int deviations[] = {-128, -65, -64, -63, 0, 64, 65, 127};
+    /* The first and the others: just within each bound on weights, and just beyond it. */
+    static const int8_t weights[][2] = {{-128, -128}, {127, 127}, {64, 64},   {65, 64},
+                                        {-65, -64},   {66, 64},   {67, 64},   {-67, -64},
+                                        {34, 32},     {35, 32},   {-35, -32}, {127, -128}};
+    static const uint8_t levels[][2] = {{0, 127},   {0, 128}, {0, 129},   {0, 255},
+                                        {255, 255}, {255, 0}, {128, 192}, {128, 193}};
     for (size_t i = 0; i < sizeof weights / sizeof *weights; i++) {
-        for (size_t j = 0; j < sizeof deviations / sizeof *deviations; j++)
-            check_bounds(128, deviations[j], weights[i][0], weights[i][1]);
-        check_bounds(255, 0, weights[i][0], weights[i][1]);
-        check_bounds(0, 0, weights[i][0], weights[i][1]);
+        for (size_t j = 0; j < sizeof levels / sizeof *levels; j++) {
+            check_bounds(levels[j][0], levels[j][1], false, weights[i]);
+            check_bounds(levels[j][0], levels[j][1], true, weights[i]);
+        }
     }
+}
+
+static void check_depthwise(size_t rows, size_t columns, size_t depth, unsigned form)
+{
+    uint8_t *a = random_bytes(rows * depth * columns + INTEGER_PANEL);
+    uint8_t *b = random_bytes(depth * columns);
+    uint8_t *packed = random_bytes(integer_packed_bytes(depth, columns));
+    int32_t *c = (int32_t *)random_floats(rows * columns);
+    struct integer_product product = {
+        rows,
+        columns,
+        depth,
+        a,
+        packed,
+        .a_zeros = {random_bytes(1), 0, form & 1 ? BYTE_SIGN : 0},
+        .b_zeros = {random_bytes(columns), form >> 1 & 1, form & 4 ? BYTE_SIGN : 0},
+        .c = c,
+        .c_row_stride = columns,
+        .c_column_stride = 1,
+    };
+    integer_pack(
+        &(struct integer_packing){depth, columns, columns, 1, 1, product.b_zeros.flip, true},
+        packed, b);
+    ISA_TABLE(integer_products)->multiply_depthwise(&product);
+    size_t wrong = 0;
+    for (size_t i = 0; i < rows * columns; i++) {
+        size_t row = i / columns, column = i % columns;
+        int32_t sum = 0;
+        for (size_t k = 0; k < depth; k++)
+            sum += centered(a[(row * depth + k) * columns + column], &product.a_zeros, 0) *
+                   centered(b[k * columns + column], &product.b_zeros, column);
+        wrong += c[i] != sum;
+    }
+    CHECK(wrong == 0);
+    release_floats();
+}
+
+TEST_EACH_ISA(depthwise_sums_are_exact)
+{
+    static const size_t heights[] = {1, 8, 19, 32}, widths[] = {3, 16, 41};
+    unsigned form = 0;
+    for (size_t i = 0; i < sizeof heights / sizeof *heights; i++)
+        for (size_t j = 0; j < sizeof widths / sizeof *widths; j++, form++)
+            check_depthwise(heights[i], widths[j], 1 + form * 2, form);
 }

@@ -98,6 +98,8 @@ CONVOLUTIONS = [
     ((1, 2, 4, 5, 3), (3, 2, 2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
     ((1, 300, 5), (5, 300, 1), {}),
     ((2, 40, 5, 9), (35, 40, 2, 3), {"dilations": [2, 2], "pads": [4, 3, 0, 5]}),
+    ((2, 21, 9, 11), (21, 1, 3, 5), {"group": 21, "pads": [1, 2, 1, 2], "strides": [1, 2]}),
+    ((1, 32, 40), (32, 1, 3), {"group": 32, "pads": [4, 0], "dilations": [2]}),
     ((1, 70, 9, 6), (33, 70, 1, 1), {"strides": [2, 2]}),
     ((1, 3, 19, 23), (32, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
 ]
@@ -208,7 +210,7 @@ def test_a_dequantized_convolution_has_exact_sums(tmp_path, dtype):
         batch.add("Conv", image, filters, Constant(bias), expected=expected, **attributes)
     batch.check(ISAS, 0)
     steps = operators(batch.model(), batch.inputs, tmp_path)
-    assert sum(step.endswith("IntegerConv") for step in steps) == 4
+    assert sum(step.endswith("IntegerConv") for step in steps) == 6
 
 
 def test_filters_with_scales_along_their_inputs_stay_in_floats():
@@ -238,6 +240,24 @@ def test_a_chain_of_quantized_convolutions_keeps_its_channels_last(tmp_path):
     assert "ChannelsLastIntegerConv" in steps
     assert steps.count("Transpose") <= 2
     assert "UnsignedLevel" not in steps
+
+
+def test_requantized_products_saturate():
+    """Also far beyond 32 bits, and to the lowest level for NaN, as QuantizeLinear alone does."""
+    a, b = levels((3, 20), np.uint8), levels((20, 35), np.int8)
+    factors = np.resize(np.array([1e-3, 1, 1e30, -1e30, np.inf, np.nan], np.float32), 35)
+    real = (a.astype(int) @ b).astype(np.float32) * factors
+    for dtype in BYTES:
+        batch = Batch()
+        limits = np.iinfo(dtype)
+        sums = batch.step("Cast", batch.step("MatMulInteger", a, Constant(b)), to=TensorProto.FLOAT)
+        scaled = batch.step("Mul", sums, Constant(factors))
+        expected = np.fmin(np.fmax(np.rint(real / np.float32(0.7)) + 5, limits.min), limits.max)
+        batch.add(
+            "QuantizeLinear", scaled, scale(0.7), zero(5, dtype), expected=expected.astype(dtype)
+        )
+        batch.check(ISAS)
+        assert count_steps(batch.model()) == 1
 
 
 def test_threads_share_a_convolution_by_positions_or_by_filters():

@@ -6,6 +6,7 @@
 #include "engine/kernels/integer/dots.h"
 
 #define EACH_BYTE 0x01010101u
+#define PANEL_VECTORS (INTEGER_PANEL / VEC_WIDTH)
 
 struct row_block {
     size_t first, count;
@@ -37,6 +38,19 @@ VEC_INLINE uint32_t zero_at(const struct zero_points *zeros, size_t index)
     return zeros->levels[index * zeros->stride] ^ zeros->flip;
 }
 
+/* Of B, and signed as that is. */
+VEC_INLINE words load_zeros(const struct zero_points *zeros, size_t column, size_t lanes)
+{
+    if (zeros->stride == 0)
+        return splat_word(zero_at(zeros, 0) - BYTE_SIGN);
+    uint8_t each[VEC_WIDTH] = {0};
+    if (lanes == VEC_WIDTH)
+        memcpy(each, zeros->levels + column, VEC_WIDTH);
+    else
+        memcpy(each, zeros->levels + column, lanes);
+    return (widen_bytes(each) ^ zeros->flip) - BYTE_SIGN;
+}
+
 /* The row's unsigned levels add up to `sum`, and the tiles multiply them less `centre`. */
 VEC_INLINE void note_staged_row(const struct integer_product *product, struct row_block *block,
                                 size_t row, uint32_t sum, uint32_t centre)
@@ -57,6 +71,8 @@ VEC_INLINE const uint8_t *column_at(const struct integer_product *product, size_
 void ISA_NAME(finish_integer_strip)(const struct integer_product *product,
                                     const struct row_block *block, size_t column, size_t vectors,
                                     words *sums);
+
+void ISA_NAME(multiply_depthwise)(const struct integer_product *product);
 
 /* The whole block, on x86 alone. False, with nothing written to C, if the rows do not suit it. */
 bool ISA_NAME(multiply_in_runs)(const struct integer_product *product, struct row_block *block);

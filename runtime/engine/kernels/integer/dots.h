@@ -1,8 +1,8 @@
 /* What an integer product needs of each instruction set. In every 32-bit lane:
  *
- *   add_pairs(sum, b, a)   adds the two products of b's and a's 16-bit halves, which are below 256
- *   add_quads(sum, b, a)   adds the four products of their bytes. Those of b are unsigned, and
- * those of a are signed if QUAD_FLIP is not 0. It needs has_dot_products()
+ *   add_pairs(sum, b, a)   adds the two products of b's and a's signed 16-bit halves
+ *   add_quads(sum, b, a)   adds the four products of their bytes. Those of b are signed, and so are
+ *                          those of a if QUAD_FLIP is not 0. It needs has_dot_products()
  *
  * Neither saturates. The dot products are in assembly because the rest of the kernel has to run
  * without them. */
@@ -14,6 +14,8 @@
 /* Unsigned, so that sums can wrap round. */
 typedef uint32_t words __attribute__((vector_size(sizeof(vec))));
 typedef uint16_t half_words __attribute__((vector_size(sizeof(vec))));
+typedef int32_t signed_words __attribute__((vector_size(sizeof(vec))));
+typedef int16_t signed_half_words __attribute__((vector_size(sizeof(vec))));
 
 VEC_INLINE words splat_word(uint32_t x)
 {
@@ -47,7 +49,7 @@ VEC_INLINE void store_low_bytes(uint8_t *to, words x)
 }
 
 #if defined(KERNEL_ISA_AVX512) || defined(KERNEL_ISA_AVX2)
-#define QUAD_FLIP BYTE_SIGN
+#define QUAD_FLIP 0
 
 #if defined(KERNEL_ISA_AVX512)
 #define HAS_VNNI __builtin_cpu_supports("avx512vnni")
@@ -79,14 +81,14 @@ VEC_INLINE words add_pairs(words sum, words b, uint32_t a)
 
 VEC_INLINE words add_quads(words sum, words b, uint32_t a)
 {
-    __asm__(DOT_INSTRUCTION : "+v"(sum) : "v"(b), "v"(splat_word(a)));
+    __asm__(DOT_INSTRUCTION : "+v"(sum) : "v"(splat_word(a)), "v"(b));
     return sum;
 }
 
 #elif defined(KERNEL_ISA_NEON)
 #include <sys/auxv.h>
 
-#define QUAD_FLIP 0
+#define QUAD_FLIP BYTE_SIGN
 
 #if defined(__ARM_FEATURE_DOTPROD)
 #define ALLOW_DOT_PRODUCTS ""
@@ -101,21 +103,21 @@ static inline bool has_dot_products(void)
 
 VEC_INLINE words add_pairs(words sum, words b, uint32_t a)
 {
-    uint16x4_t pair = vreinterpret_u16_u32(vdup_n_u32(a));
-    uint32x4_t low = vmlal_lane_u16((uint32x4_t)sum, vmovn_u32((uint32x4_t)b), pair, 0);
-    return (words)vmlal_lane_u16(low, vshrn_n_u32((uint32x4_t)b, 16), pair, 1);
+    int16x4_t pair = vreinterpret_s16_u32(vdup_n_u32(a));
+    int32x4_t low = vmlal_lane_s16((int32x4_t)sum, vmovn_s32((int32x4_t)b), pair, 0);
+    return (words)vmlal_lane_s16(low, vshrn_n_s32((int32x4_t)b, 16), pair, 1);
 }
 
 VEC_INLINE words add_quads(words sum, words b, uint32_t a)
 {
-    __asm__(ALLOW_DOT_PRODUCTS "udot %0.4s, %1.16b, %2.16b"
+    __asm__(ALLOW_DOT_PRODUCTS "sdot %0.4s, %1.16b, %2.16b"
             : "+w"(sum)
             : "w"(b), "w"(splat_word(a)));
     return sum;
 }
 
 #else
-/* As VNNI has them, so that every host tests the arithmetic around that. */
+/* As Arm has them, so that every host tests the arithmetic around that. */
 #define QUAD_FLIP BYTE_SIGN
 
 static inline bool has_dot_products(void)
@@ -125,14 +127,15 @@ static inline bool has_dot_products(void)
 
 VEC_INLINE words add_pairs(words sum, words b, uint32_t a)
 {
-    return sum + (b & UINT16_MAX) * (a & UINT16_MAX) + (b >> 16) * (a >> 16);
+    words low = (words)((signed_words)(b << 16) >> 16), high = (words)((signed_words)b >> 16);
+    return sum + low * (a & UINT16_MAX) + high * (a >> 16);
 }
 
 VEC_INLINE words add_quads(words sum, words b, uint32_t a)
 {
     UNROLLED
     for (int shift = 0; shift < 32; shift += 8)
-        sum += (b >> shift & UINT8_MAX) * (uint32_t)(int8_t)(a >> shift);
+        sum += (words)((signed_words)(b << (24 - shift)) >> 24) * (uint32_t)(int8_t)(a >> shift);
     return sum;
 }
 #endif

@@ -6,24 +6,12 @@
 
 enum result_kind { RESULT_SUMS, RESULT_FLOATS, RESULT_LEVELS, RESULT_BYTES };
 
-/* One vector of a strip's columns, down its rows. */
+/* Some of a strip's columns, down its rows. */
 struct column_group {
     size_t column, lanes;
     words *sums;
     size_t stride;
 };
-
-VEC_INLINE words load_zeros(const struct zero_points *zeros, size_t column, size_t lanes)
-{
-    if (zeros->stride == 0)
-        return splat_word(zero_at(zeros, 0));
-    uint8_t each[VEC_WIDTH] = {0};
-    if (lanes == VEC_WIDTH)
-        memcpy(each, zeros->levels + column, VEC_WIDTH);
-    else
-        memcpy(each, zeros->levels + column, lanes);
-    return widen_bytes(each) ^ zeros->flip;
-}
 
 VEC_INLINE words load_first_words(const int32_t *from, size_t lanes)
 {
@@ -73,72 +61,153 @@ VEC_INLINE void store_transposed(const struct integer_product *product,
     }
 }
 
-VEC_INLINE vec requantize(vec x, struct requantization levels, bool divides, enum result_kind kind)
+VEC_INLINE vec round_to_level(vec x, struct requantization levels, enum result_kind kind)
 {
-    vec level =
-        vec_max(vec_round(divides ? x / levels.scale : x) + levels.zero, vec_splat(levels.lowest));
+    vec level = vec_max(vec_round(x) + levels.zero, vec_splat(levels.lowest));
     level = vec_min(level, vec_splat(levels.lowest + UINT8_MAX));
     return kind == RESULT_BYTES ? level + LEVEL_TO_LOW_BYTE : level;
 }
 
-VEC_INLINE void finish_group(const struct integer_product *product, const struct row_block *block,
-                             struct column_group group, enum result_kind kind)
+#if defined(KERNEL_ISA_AVX2)
+/* The bytes of a panel, for which saturating packs do most of the clamping. */
+VEC_INLINE void store_panel_levels(uint8_t *to, const vec *x, struct requantization levels)
 {
-    size_t column = group.column, lanes = group.lanes;
-    words column_sums = load_words(column_at(product, column));
-    words zeros = load_zeros(&product->b_zeros, column, lanes), offsets = {0};
+    vec limit = vec_splat(INT16_MAX);
+    __m256i rounded = _mm256_packs_epi32(_mm256_cvtps_epi32(vec_min(limit, x[0])),
+                                         _mm256_cvtps_epi32(vec_min(limit, x[1])));
+    rounded = _mm256_adds_epi16(rounded, _mm256_set1_epi16((int16_t)(levels.zero - levels.lowest)));
+    __m128i bytes =
+        _mm_packus_epi16(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
+    bytes = _mm_add_epi8(_mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)),
+                         _mm_set1_epi8((int8_t)levels.lowest));
+    _mm_storeu_si128((void *)to, bytes);
+}
+#endif
+
+/* What is the same down a vector of columns. */
+struct column_terms {
+    words sums, zeros, offsets;
+    vec scales, bias;
+};
+
+VEC_INLINE struct column_terms load_terms(const struct integer_product *product,
+                                          const struct row_block *block, size_t column,
+                                          size_t lanes, enum result_kind kind)
+{
+    struct column_terms terms = {load_words(column_at(product, column)),
+                                 load_zeros(&product->b_zeros, column, lanes),
+                                 .bias = vec_splat(-0.0f)};
     if (product->offsets)
-        offsets = load_first_words(product->offsets + column, lanes);
-    vec scales = vec_zero(), bias = vec_splat(-0.0f);
+        terms.offsets = load_first_words(product->offsets + column, lanes);
+    if (product->a_zeros.stride == 0)
+        terms.offsets -= terms.sums * block->zeros[0];
     if (kind != RESULT_SUMS)
-        scales = product->scale_stride ? vec_load_first(product->scales + column, lanes)
-                                       : vec_splat(*product->scales);
+        terms.scales = product->scale_stride ? vec_load_first(product->scales + column, lanes)
+                                             : vec_splat(*product->scales);
     if (product->bias)
-        bias = vec_load_first(product->bias + column, lanes);
+        terms.bias = vec_load_first(product->bias + column, lanes);
+    return terms;
+}
+
+/* A whole panel whose rows share their zero point is the usual case. Any other group is one vector.
+ */
+VEC_INLINE void finish_group(const struct integer_product *product, const struct row_block *block,
+                             struct column_group group, bool is_usual, enum result_kind kind)
+{
+    const size_t vectors = is_usual ? PANEL_VECTORS : 1, lanes = is_usual ? VEC_WIDTH : group.lanes;
+    struct column_terms terms[PANEL_VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++)
+        terms[v] = load_terms(product, block, group.column + v * VEC_WIDTH, lanes, kind);
     struct requantization levels = {0};
     if (kind >= RESULT_LEVELS)
         levels = *product->levels;
 
-    bool has_one_zero = product->a_zeros.stride == 0, divides = levels.scale != 1;
-    if (has_one_zero)
-        offsets -= column_sums * block->zeros[0];
+    bool has_column_zeros = !is_usual;
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++)
+        has_column_zeros |=
+            vec_mask_bits(vec_less(
+                vec_zero(), vec_abs(vec_from_int(vec_to_bits(as_floats(terms[v].zeros)))))) != 0;
 
     void *c = product->c;
+    bool has_row_zeros = !is_usual && product->a_zeros.stride, divides = levels.scale != 1;
     bool is_transposed = product->c_column_stride != 1;
-    size_t rows = block->count, stride = product->c_row_stride, at = block->first * stride + column;
+    size_t rows = block->count, stride = product->c_row_stride;
+    size_t at = block->first * stride + group.column;
     for (size_t row = 0; row < rows; row++, at += stride) {
         words *sums = &group.sums[row * group.stride];
-        words exact = *sums + offsets - zeros * block->centered_sums[row];
-        if (!has_one_zero)
-            exact -= column_sums * block->zeros[row];
-        vec results = as_floats(exact);
-        if (kind != RESULT_SUMS)
-            results = vec_from_int(vec_to_bits(results)) * scales + bias;
-        if (kind >= RESULT_LEVELS)
-            results = requantize(results, levels, divides, kind);
-        if (is_transposed)
-            *sums = load_words(&results);
-        else
-            store_results(c, at, results, lanes, kind);
+        vec results[PANEL_VECTORS];
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            words exact = sums[v] + terms[v].offsets;
+            if (has_column_zeros)
+                exact -= terms[v].zeros * block->centered_sums[row];
+            if (has_row_zeros)
+                exact -= terms[v].sums * block->zeros[row];
+            results[v] = as_floats(exact);
+            if (kind != RESULT_SUMS)
+                results[v] =
+                    vec_from_int(vec_to_bits(results[v])) * terms[v].scales + terms[v].bias;
+        }
+        if (kind >= RESULT_LEVELS && divides) {
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++)
+                results[v] /= levels.scale;
+        }
+#if defined(KERNEL_ISA_AVX2)
+        if (kind == RESULT_BYTES && is_usual && !is_transposed) {
+            store_panel_levels((uint8_t *)c + at, results, levels);
+            continue;
+        }
+#endif
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            if (kind >= RESULT_LEVELS)
+                results[v] = round_to_level(results[v], levels, kind);
+            if (is_transposed)
+                sums[v] = load_words(&results[v]);
+            else
+                store_results(c, at + v * VEC_WIDTH, results[v], lanes, kind);
+        }
     }
-    if (is_transposed)
-        store_transposed(product, block, group, kind);
+    for (size_t v = 0; is_transposed && v < vectors; v++)
+        store_transposed(product, block,
+                         (struct column_group){group.column + v * VEC_WIDTH, lanes, group.sums + v,
+                                               group.stride},
+                         kind);
+}
+
+VEC_INLINE void finish_strip(const struct integer_product *product, const struct row_block *block,
+                             struct column_group group, enum result_kind kind)
+{
+    for (size_t left = group.stride, vectors; left > 0 && group.column < product->columns;
+         left -= vectors) {
+        size_t columns = product->columns - group.column;
+        bool is_usual =
+            left >= PANEL_VECTORS && columns >= INTEGER_PANEL && !product->a_zeros.stride;
+        group.lanes = vec_lanes(columns);
+        if (is_usual)
+            finish_group(product, block, group, true, kind);
+        else
+            finish_group(product, block, group, false, kind);
+        vectors = is_usual ? PANEL_VECTORS : 1;
+        group.column += vectors * VEC_WIDTH;
+        group.sums += vectors;
+    }
 }
 
 void ISA_NAME(finish_integer_strip)(const struct integer_product *product,
                                     const struct row_block *block, size_t column, size_t vectors,
                                     words *sums)
 {
-    for (size_t v = 0; v < vectors && column < product->columns; v++, column += VEC_WIDTH) {
-        struct column_group group = {column, vec_lanes(product->columns - column), sums + v,
-                                     vectors};
-        if (!product->scales)
-            finish_group(product, block, group, RESULT_SUMS);
-        else if (!product->levels)
-            finish_group(product, block, group, RESULT_FLOATS);
-        else if (!product->levels->in_bytes)
-            finish_group(product, block, group, RESULT_LEVELS);
-        else
-            finish_group(product, block, group, RESULT_BYTES);
-    }
+    struct column_group group = {.column = column, .sums = sums, .stride = vectors};
+    if (!product->scales)
+        finish_strip(product, block, group, RESULT_SUMS);
+    else if (!product->levels)
+        finish_strip(product, block, group, RESULT_FLOATS);
+    else if (!product->levels->in_bytes)
+        finish_strip(product, block, group, RESULT_LEVELS);
+    else
+        finish_strip(product, block, group, RESULT_BYTES);
 }

@@ -1,2 +1,2 @@
-kernel_sources += files('finish.c', 'integer.c', 'product.c', 'runs.c')
+kernel_sources += files('depthwise.c', 'finish.c', 'integer.c', 'product.c', 'runs.c')
 kernel_common_sources += files('pack.c')

@@ -2,52 +2,50 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define LINE_PAIRS (INTEGER_LINE_BYTES / 2)
-#define SHORT_RUN_BYTES (INTEGER_SHORT_RUN * INTEGER_LINE_BYTES)
 
-/* Of each pair in a line, over a short run. */
-static void weigh_run(uint16_t *restrict weights, const uint8_t *restrict lines)
+/* Of all a panel's runs of that length. */
+static int heaviest_run(const int8_t *lines, size_t quads, size_t length)
 {
-    for (size_t line = 0; line < SHORT_RUN_BYTES; line += INTEGER_LINE_BYTES)
-        for (size_t i = 0; i < LINE_PAIRS; i++)
-            weights[i] += (uint16_t)(abs(lines[line + 2 * i] - BYTE_SIGN) +
-                                     abs(lines[line + 2 * i + 1] - BYTE_SIGN));
-}
-
-/* Runs lie only within whole long runs. */
-static uint8_t run_length(const uint8_t *lines, size_t depth, size_t columns)
-{
-    uint8_t length = INTEGER_LONG_RUN;
-    for (size_t left = depth / INTEGER_QUAD / INTEGER_LONG_RUN; left > 0; left--) {
-        uint16_t first[LINE_PAIRS] = {0}, second[LINE_PAIRS] = {0};
-        weigh_run(first, lines);
-        weigh_run(second, lines + SHORT_RUN_BYTES);
-        lines += 2 * SHORT_RUN_BYTES;
-        for (size_t i = 0; i < 2 * columns; i++) {
-            if (first[i] > INTEGER_RUN_WEIGHT || second[i] > INTEGER_RUN_WEIGHT)
-                return 1;
-            if (first[i] + second[i] > INTEGER_RUN_WEIGHT)
-                length = INTEGER_SHORT_RUN;
+    int16_t heaviest[LINE_PAIRS] = {0};
+    for (size_t first = 0; first + length <= quads; first += length) {
+        int16_t sums[LINE_PAIRS] = {0}, sizes[LINE_PAIRS] = {0};
+        for (size_t quad = first; quad < first + length; quad++) {
+            const int8_t *line = lines + quad * INTEGER_LINE_BYTES;
+            for (size_t i = 0; i < LINE_PAIRS; i++) {
+                sums[i] = (int16_t)(sums[i] + line[2 * i] + line[2 * i + 1]);
+                sizes[i] = (int16_t)(sizes[i] + abs(line[2 * i]) + abs(line[2 * i + 1]));
+            }
         }
+        for (size_t i = 0; i < LINE_PAIRS; i++)
+            heaviest[i] = (int16_t)MAX(heaviest[i], (sizes[i] + abs(sums[i])) / 2);
     }
-    return length;
+    int weight = 0;
+    for (size_t i = 0; i < LINE_PAIRS; i++)
+        weight = MAX(weight, heaviest[i]);
+    return weight;
 }
 
 static void find_runs(const struct integer_packing *packing, uint8_t *packed)
 {
     size_t size = integer_panel_bytes(packing->depth), panels = integer_panels(packing->columns);
-    size_t with_runs = 0;
+    size_t quads = integer_quads(packing->depth), with_runs = 0;
+    bool are_light = true;
     for (size_t i = 0; i < panels; i++) {
-        size_t left = packing->columns - i * INTEGER_PANEL;
+        const int8_t *lines = (const int8_t *)packed + i * size + INTEGER_LINE_BYTES;
         struct integer_runs *runs = (void *)(packed + (i + 1) * size - INTEGER_LINE_BYTES);
-        runs->length = run_length(packed + i * size + INTEGER_LINE_BYTES, packing->depth,
-                                  left < INTEGER_PANEL ? left : INTEGER_PANEL);
+        runs->length = INTEGER_LONG_RUN;
+        while (runs->length > 1 && heaviest_run(lines, quads, runs->length) > INTEGER_RUN_WEIGHT)
+            runs->length /= 2;
         with_runs += runs->length > 1;
+        are_light = are_light && heaviest_run(lines, quads, 1) <= INTEGER_LIGHT_WEIGHT;
     }
     for (size_t i = 0; i < panels; i++) {
         struct integer_runs *runs = (void *)(packed + (i + 1) * size - INTEGER_LINE_BYTES);
         runs->are_common = 2 * with_runs >= panels;
+        runs->are_light = are_light;
     }
 }
 
@@ -61,9 +59,9 @@ static void pack_panel(struct integer_packing packing, uint8_t *restrict panel,
             const uint8_t *from = b + i * packing.depth_stride + tap;
             uint8_t *to = panel + (1 + k / INTEGER_QUAD) * INTEGER_LINE_BYTES + k % INTEGER_QUAD;
             for (size_t column = 0; column < columns; column++) {
-                uint8_t level = from[column * packing.column_stride] ^ packing.flip;
+                uint8_t level = from[column * packing.column_stride] ^ packing.flip ^ BYTE_SIGN;
                 to[column * INTEGER_QUAD] = level;
-                sums[column] += level;
+                sums[column] += (uint32_t)(int8_t)level;
             }
         }
     }

@@ -16,6 +16,11 @@ VEC_INLINE words even_or_odd_bytes(words x, bool odd)
     return (words)(odd ? (half_words)x >> 8 : (half_words)x & UINT8_MAX);
 }
 
+VEC_INLINE words even_or_odd_signed_bytes(words x, bool odd)
+{
+    return (words)((signed_half_words)(odd ? (half_words)x : (half_words)x << 8) >> 8);
+}
+
 /* For dot products a staged row is its bytes. Otherwise it is its even bytes and, half a row on,
  * its odd ones, each in 16 bits. */
 VEC_INLINE words stage_vector(uint32_t *to, size_t pitch, words levels, bool dots)
@@ -47,7 +52,7 @@ VEC_INLINE void stage_row(const struct integer_product *product, struct row_bloc
     UNROLLED
     for (int lane = 0; lane < VEC_WIDTH; lane++)
         sum += sums[lane];
-    note_staged_row(product, block, row, sum, dots ? QUAD_FLIP : 0);
+    note_staged_row(product, block, row, sum, dots * QUAD_FLIP);
 }
 
 VEC_INLINE void multiply_tile(const struct integer_product *product, const struct row_block *block,
@@ -82,7 +87,7 @@ VEC_INLINE void multiply_tile(const struct integer_product *product, const struc
             UNROLLED
             for (int v = 0; v < tile.vectors; v++) {
                 words levels = load_words(b[v] + quad * INTEGER_LINE_BYTES);
-                weights[v] = dots ? levels : even_or_odd_bytes(levels, half);
+                weights[v] = dots ? levels : even_or_odd_signed_bytes(levels, half);
             }
             UNROLLED
             for (int i = 0; i < tile.rows * tile.vectors; i++) {
@@ -166,4 +171,5 @@ const struct integer_products ISA_NAME(integer_products) = {
     .has_dot_products = has_dot_products,
     .multiply_pairs = multiply_pairs,
     .multiply_dots = multiply_dots,
+    .multiply_depthwise = ISA_NAME(multiply_depthwise),
 };

@@ -9,22 +9,25 @@
 /* Flipping this bit makes a signed byte an unsigned one that is more by 128, and the reverse. */
 #define BYTE_SIGN 0x80
 
-/* A packed B is unsigned, in panels of so many columns. A panel has a line with each column's sum,
+/* A packed B is signed, in panels of so many columns. A panel has a line with each column's sum,
  * then a line for each quad of rows, with a word for each column, and last a line that starts with
  * a struct integer_runs. Padding is zero. */
 #define INTEGER_PANEL 16
 #define INTEGER_QUAD 4
 #define INTEGER_LINE_BYTES ((size_t)INTEGER_PANEL * INTEGER_QUAD)
 
-/* A run is 4 or 8 quads, from a multiple of that. In each, the first two levels of a column's
- * quads lie at most so far from 128 in all, and so do the last two. See runs.c. */
-#define INTEGER_RUN_WEIGHT 511
-#define INTEGER_SHORT_RUN 4
-#define INTEGER_LONG_RUN 8
+/* For runs.c. A run is 2 or 4 quads, from a multiple of that. Its weight is the most that the
+ * positive or the negative levels add up to, in the first or the second halves of a column's quads.
+ */
+#define INTEGER_SHORT_RUN 2
+#define INTEGER_LONG_RUN 4
+#define INTEGER_RUN_WEIGHT (INT16_MAX / INT8_MAX)
+#define INTEGER_LIGHT_WEIGHT (INT16_MAX / UINT8_MAX)
 
 struct integer_runs {
-    uint8_t length;  /* the longest that the whole panel allows, or 1 */
+    uint8_t length;  /* the longest whose weights are all within INTEGER_RUN_WEIGHT, or 1 */
     bool are_common; /* at least half of all panels have runs */
+    bool are_light;  /* in all panels, single quads are within INTEGER_LIGHT_WEIGHT */
 };
 
 /* Rows of A that are taken at a time. */
@@ -50,7 +53,7 @@ static inline size_t integer_packed_bytes(size_t depth, size_t columns)
     return integer_panels(columns) * integer_panel_bytes(depth);
 }
 
-/* The scratch of a product is so many rows, of so many bytes: three for each element, and a line
+/* The scratch of a product is so many rows, of so many bytes: two for each element, and a line
  * more. */
 static inline size_t integer_scratch_rows(size_t rows)
 {
@@ -59,7 +62,7 @@ static inline size_t integer_scratch_rows(size_t rows)
 
 static inline size_t integer_scratch_pitch(size_t depth)
 {
-    return ((depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 3 + 1) * INTEGER_LINE_BYTES;
+    return ((depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 2 + 1) * INTEGER_LINE_BYTES;
 }
 
 /* The zero points of A's rows or B's columns, of the same type as that side was given in. */
@@ -106,6 +109,10 @@ struct integer_products {
     /* Both give the same result, but the second needs that instruction. */
     void (*multiply_pairs)(const struct integer_product *product);
     void (*multiply_dots)(const struct integer_product *product);
+
+    /* Each column has its own levels of A, which is [rows, depth, columns] and then INTEGER_PANEL
+     * bytes that can be read. It takes one block of rows with one zero point, and no scratch. */
+    void (*multiply_depthwise)(const struct integer_product *product);
 };
 
 ISA_DECLARE(struct integer_products, integer_products);

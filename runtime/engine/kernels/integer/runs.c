@@ -1,31 +1,34 @@
 /* Exact products on vpmaddubsw, for x86 processors without VNNI. That instruction adds two products
  * of bytes in 16 bits, and saturates. So each level of A is split into three:
  *
- *   the centre of its block    which finishing takes off, like a zero point
- *   a deviation from that      such that those of a pair add up to at most 128 either way, with
- *                              which the instruction cannot saturate
- *   an excess                  for the few levels that lie further out, which are listed
- *
- * Where all deviations are from -63 to 64, the products of a whole run of quads can be added up in
- * 16 bits. They wrap round, but a run starts at -128 times its deviations, which takes 128 off each
- * level of B. What it ends at is then at most 64 times INTEGER_RUN_WEIGHT, and so exact. */
+ *   the base of its block   which finishing takes off, like a zero point
+ *   a height above that     which is bounded so that the instruction cannot saturate
+ *   an excess               for the few levels that lie outside those bounds, which are listed */
 #include "engine/kernels/integer/block.h"
 
 #if defined(__AVX2__)
 
-#define BELOW_CENTRE 63
-#define ABOVE_CENTRE 64
-#define PAIR_REACH 128
+enum height_bound {
+    BOUND_EACH,  /* at most 127. The products of a whole run of quads then add up in 16 bits */
+    BOUND_PAIRS, /* at most 256 for the two of a pair, which suits any weights */
+    BOUND_NONE,  /* for light weights */
+};
+
+#define MAX_HEIGHT 127
+#define MAX_PAIR_HEIGHT 256
+
+/* How far below the mean a base lies. Pairs seldom are both high, so they leave more room below. */
+#define EACH_BASE_DEPTH 63
+#define PAIR_BASE_DEPTH 76
 
 /* With fewer, staging costs more than the products gain. */
-#define MIN_COLUMNS 32
+#define MIN_COLUMNS 16
+#define MIN_DEPTH 16
 
 #define CHUNK_BYTES sizeof(__m256i)
 #define CHUNK_QUADS (CHUNK_BYTES / INTEGER_QUAD)
 #define LINE_CHUNKS 2
 #define TILE_ROWS 4
-
-_Static_assert(CHUNK_QUADS == INTEGER_LONG_RUN, "run_starts() sums within one chunk");
 
 struct excess {
     uint32_t quad;
@@ -33,16 +36,13 @@ struct excess {
     int16_t amounts[2];
 };
 
-/* Each row has its deviations, and with runs a second row of run_starts(). The excesses follow
- * the rows in the scratch. */
+/* The excesses follow the rows of heights in the scratch. */
 struct staged_rows {
-    uint32_t *deviations, *starts;
+    uint32_t *heights;
     size_t pitch; /* in words */
-    uint8_t centre;
-    bool has_runs;
+    enum height_bound bound;
     struct excess *excesses;
     size_t ends[INTEGER_BLOCK_ROWS + 1]; /* row r has the excesses from ends[r] to ends[r + 1] */
-    uint32_t shares[INTEGER_BLOCK_ROWS]; /* what its runs leave out */
 };
 
 VEC_INLINE __m256i load_chunk(const void *from)
@@ -69,156 +69,156 @@ VEC_INLINE uint64_t total_of(__m256i sums)
     return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(half, _mm_unpackhi_epi64(half, half)));
 }
 
-/* Word first + length / 2 is what the run of that length from quad `first` starts at. */
-VEC_INLINE __m256i run_starts(__m256i deviations)
+VEC_INLINE __m256i heights_of(__m256i levels, __m256i bases, enum height_bound bound)
 {
-    __m256i ones = _mm256_maddubs_epi16(_mm256_set1_epi8(INT8_MIN), deviations);
-    __m256i twos = _mm256_add_epi16(ones, _mm256_shuffle_epi32(ones, _MM_SHUFFLE(2, 3, 0, 1)));
-    __m256i fours = _mm256_add_epi16(twos, _mm256_shuffle_epi32(twos, _MM_SHUFFLE(1, 0, 3, 2)));
-    __m256i eights = _mm256_add_epi16(fours, _mm256_permute2x128_si256(fours, fours, 1));
-    return _mm256_sub_epi16(_mm256_setzero_si256(), _mm256_blend_epi32(fours, eights, 0x10));
+    if (bound == BOUND_NONE)
+        return levels;
+    __m256i heights = _mm256_subs_epu8(levels, bases);
+    __m256i limits = _mm256_set1_epi8(MAX_HEIGHT);
+    if (bound == BOUND_PAIRS) {
+        __m256i pairs = _mm256_maddubs_epi16(heights, _mm256_set1_epi8(1));
+        __m256i fit = _mm256_cmpgt_epi16(_mm256_set1_epi16(MAX_PAIR_HEIGHT + 1), pairs);
+        limits = _mm256_or_si256(limits, fit);
+    }
+    return _mm256_min_epu8(heights, limits);
 }
 
-VEC_INLINE __m256i clamp_bytes(__m256i levels, uint8_t centre, int below, int above)
-{
-    __m256i centres = _mm256_set1_epi8((char)centre);
-    __m256i low = _mm256_subs_epu8(centres, _mm256_set1_epi8((char)below));
-    __m256i high = _mm256_adds_epu8(centres, _mm256_set1_epi8((char)above));
-    return _mm256_min_epu8(_mm256_max_epu8(levels, low), high);
-}
-
-/* The levels less their excesses. */
-VEC_INLINE __m256i clamp_levels(__m256i levels, uint8_t centre, bool has_runs)
-{
-    __m256i near = clamp_bytes(levels, centre, BELOW_CENTRE, ABOVE_CENTRE);
-    if (has_runs)
-        return near;
-    __m256i far = clamp_bytes(levels, centre, -INT8_MIN, INT8_MAX);
-    __m256i pairs = _mm256_sub_epi16(_mm256_maddubs_epi16(far, _mm256_set1_epi8(1)),
-                                     _mm256_set1_epi16((int16_t)(2 * centre)));
-    __m256i too_far = _mm256_cmpgt_epi16(_mm256_abs_epi16(pairs), _mm256_set1_epi16(PAIR_REACH));
-    return _mm256_blendv_epi8(far, near, too_far);
-}
-
-struct excess_list {
+/* The state of staging a block. */
+struct staging {
+    __m256i bases, sums;
     struct excess *end;
     const struct excess *limit;
     bool has_overflowed;
 };
 
-VEC_INLINE void list_excesses(struct excess_list *list, size_t quad, __m256i levels,
-                              __m256i clamped)
+VEC_INLINE void stage_chunk(struct staging *staging, uint32_t *row, size_t quad, __m256i levels,
+                            enum height_bound bound)
 {
-    uint32_t moved = ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(levels, clamped));
-    if (__builtin_expect(!moved, 1))
+    __m256i heights = heights_of(levels, staging->bases, bound);
+    _mm256_storeu_si256((void *)(row + quad), heights);
+    staging->sums = add_bytes(staging->sums, levels);
+    __m256i kept = _mm256_add_epi8(heights, staging->bases);
+    uint32_t moved = ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(levels, kept));
+    if (bound == BOUND_NONE || __builtin_expect(!moved, 1))
         return;
     uint8_t above[CHUNK_BYTES], below[CHUNK_BYTES];
-    _mm256_storeu_si256((void *)above, _mm256_subs_epu8(levels, clamped));
-    _mm256_storeu_si256((void *)below, _mm256_subs_epu8(clamped, levels));
-    for (; moved && list->end < list->limit; moved &= moved - 1) {
+    _mm256_storeu_si256((void *)above, _mm256_subs_epu8(levels, kept));
+    _mm256_storeu_si256((void *)below, _mm256_subs_epu8(kept, levels));
+    for (; moved && staging->end < staging->limit; moved &= moved - 1) {
         unsigned i = (unsigned)__builtin_ctz(moved);
         int16_t amount = (int16_t)(above[i] - below[i]);
-        *list->end++ = (struct excess){
+        *staging->end++ = (struct excess){
             (uint32_t)(quad + i / INTEGER_QUAD), 1u << 8 * (i % INTEGER_QUAD), {amount, amount}};
     }
-    list->has_overflowed |= moved != 0;
+    staging->has_overflowed |= moved != 0;
 }
 
-/* The last levels of a row, which are fewer than a chunk, and then `fill`. */
-VEC_INLINE __m256i load_rest(const uint8_t *rest, size_t count, bool can_overread, uint8_t fill)
+/* The last bytes of a row, which are fewer than a chunk, and then `fill`. */
+VEC_INLINE __m256i load_rest(const uint8_t *rest, size_t count, const uint8_t *end, __m256i fill)
 {
-    __m256i chunk = _mm256_set1_epi8((char)fill);
-    if (!can_overread) {
-        memcpy(&chunk, rest, count);
-        return chunk;
+    if ((size_t)(end - rest) < CHUNK_BYTES) {
+        uint8_t bytes[CHUNK_BYTES];
+        _mm256_storeu_si256((void *)bytes, fill);
+        memcpy(bytes, rest, count);
+        return load_chunk(bytes);
     }
     __m256i places = _mm256_setr_epi64x(0x0706050403020100, 0x0f0e0d0c0b0a0908, 0x1716151413121110,
                                         0x1f1e1d1c1b1a1918);
-    return _mm256_blendv_epi8(chunk, load_chunk(rest),
+    return _mm256_blendv_epi8(fill, load_chunk(rest),
                               _mm256_cmpgt_epi8(_mm256_set1_epi8((char)count), places));
 }
 
-/* False if the excesses so far pass `limit`. Only whole chunks are taken in runs. */
-VEC_INLINE bool stage_row(const struct integer_product *product, struct row_block *block,
-                          struct staged_rows *staged, size_t row, size_t limit, bool has_runs)
+/* For a whole block: as many as cost less than the next way of multiplying would. Each is listed
+ * once, which takes as long as adding it to 6 panels. The scratch holds one for 3 quads. */
+static size_t allowed_excesses(const struct integer_product *product, size_t rows,
+                               enum height_bound bound)
 {
-    size_t depth = product->depth, rest = depth % CHUNK_BYTES, whole = depth - rest;
-    const uint8_t *a = product->a + (block->first + row) * depth, centre = staged->centre;
-    uint32_t *deviations = staged->deviations + row * staged->pitch;
-    uint32_t *starts = staged->starts + row * staged->pitch;
-    struct excess *first = staged->excesses + staged->ends[row];
-    struct excess_list list = {first, staged->excesses + limit, false};
-    __m256i flip = _mm256_set1_epi8((char)product->a_zeros.flip);
-    __m256i centres = _mm256_set1_epi8((char)centre), sums = _mm256_setzero_si256();
-    size_t quad = 0;
-    for (; quad < whole / INTEGER_QUAD; quad += CHUNK_QUADS) {
-        __m256i levels = _mm256_xor_si256(load_chunk(a + quad * INTEGER_QUAD), flip);
-        __m256i clamped = clamp_levels(levels, centre, has_runs);
-        __m256i chunk = _mm256_sub_epi8(clamped, centres);
-        _mm256_storeu_si256((void *)(deviations + quad), chunk);
-        if (has_runs)
-            _mm256_storeu_si256((void *)(starts + quad), run_starts(chunk));
-        sums = add_bytes(sums, clamped);
-        list_excesses(&list, quad, levels, clamped);
-    }
-    uint32_t sum = (uint32_t)total_of(sums);
-    staged->shares[row] = BYTE_SIGN * (sum - centre * (uint32_t)whole);
-    if (rest) {
-        bool can_overread = (product->rows - block->first - row) * depth >= whole + CHUNK_BYTES;
-        __m256i levels = _mm256_xor_si256(
-            load_rest(a + whole, rest, can_overread, centre ^ product->a_zeros.flip), flip);
-        __m256i clamped = clamp_levels(levels, centre, has_runs);
-        _mm256_storeu_si256((void *)(deviations + quad), _mm256_sub_epi8(clamped, centres));
-        sum += (uint32_t)(total_of(add_bytes(_mm256_setzero_si256(), clamped)) -
-                          centre * (CHUNK_BYTES - rest));
-        list_excesses(&list, quad, levels, clamped);
-    }
-    staged->ends[row + 1] = (size_t)(list.end - staged->excesses);
-    for (; first < list.end; first++)
-        sum += (uint32_t)first->amounts[0];
-    note_staged_row(product, block, row, sum, centre);
-    return !list.has_overflowed;
-}
-
-/* As many excesses are allowed as cost less than the next way of multiplying would. Each is listed
- * once, which takes as long as adding it to 6 panels. The scratch holds one for 3 quads. The first
- * rows can borrow from the others, but only so much that giving up is cheap. */
-VEC_INLINE bool stage_rows(const struct integer_product *product, struct row_block *block,
-                           struct staged_rows *staged, bool has_runs)
-{
-    const size_t borrowed_rows = 6, listing_panels = 6, quads_per_excess = has_runs ? 8 : 3;
+    const size_t listing_panels = 6, quads_per_excess = bound == BOUND_EACH ? 8 : 3;
     size_t panels = integer_panels(product->columns);
-    size_t allowance = borrowed_rows * integer_quads(product->depth) * panels /
-                       (quads_per_excess * (panels + listing_panels));
-    staged->has_runs = has_runs;
-    for (size_t row = 0; row < block->count; row++) {
-        size_t rows = row + borrowed_rows < block->count ? row + borrowed_rows : block->count;
-        if (!stage_row(product, block, staged, row, rows * allowance / borrowed_rows, has_runs))
-            return false;
-    }
-    return true;
+    return rows * integer_quads(product->depth) * panels /
+           (quads_per_excess * (panels + listing_panels));
 }
 
-/* The mean of the middle row, as far as the deviations then stay within bytes. */
-static uint8_t find_centre(const struct integer_product *product, const struct row_block *block)
+/* False if there are too many excesses. The first rows can borrow from the others, but only so much
+ * that giving up is cheap. */
+VEC_INLINE bool stage_rows(const struct integer_product *product, struct row_block *block,
+                           struct staged_rows *staged, uint8_t base, enum height_bound bound)
+{
+    const size_t borrowed_rows = 6, rows = block->count, depth = product->depth;
+    size_t rest = depth % CHUNK_BYTES, whole = depth - rest;
+    size_t allowed = allowed_excesses(product, rows, bound), for_each = allowed / rows + 1;
+    const uint8_t *a = product->a + block->first * depth, *end = product->a + product->rows * depth;
+    __m256i flip = _mm256_set1_epi8((char)product->a_zeros.flip);
+    struct staging staging = {.bases = _mm256_set1_epi8((char)base), .end = staged->excesses};
+    __m256i fill = _mm256_xor_si256(staging.bases, flip);
+    uint32_t filled = rest ? base * (uint32_t)(CHUNK_BYTES - rest) : 0;
+    staged->bound = bound;
+    for (size_t row = 0; row < rows && !staging.has_overflowed; row++, a += depth) {
+        uint32_t *heights = staged->heights + row * staged->pitch;
+        size_t so_far = (row + borrowed_rows) * for_each;
+        staging.limit = staged->excesses + (so_far < allowed ? so_far : allowed);
+        staging.sums = _mm256_setzero_si256();
+        for (size_t k = 0; k < whole; k += CHUNK_BYTES)
+            stage_chunk(&staging, heights, k / INTEGER_QUAD,
+                        _mm256_xor_si256(load_chunk(a + k), flip), bound);
+        if (rest)
+            stage_chunk(&staging, heights, whole / INTEGER_QUAD,
+                        _mm256_xor_si256(load_rest(a + whole, rest, end, fill), flip), bound);
+        staged->ends[row + 1] = (size_t)(staging.end - staged->excesses);
+        note_staged_row(product, block, row, (uint32_t)total_of(staging.sums) - filled, base);
+    }
+    return !staging.has_overflowed;
+}
+
+/* Of the middle row, which stands for all. */
+static uint8_t mean_level(const struct integer_product *product, const struct row_block *block)
 {
     size_t depth = product->depth, k = 0;
     const uint8_t *a = product->a + (block->first + block->count / 2) * depth;
     __m256i flip = _mm256_set1_epi8((char)product->a_zeros.flip), sums = _mm256_setzero_si256();
-    do {
+    for (; k + CHUNK_BYTES <= depth; k += CHUNK_BYTES)
         sums = add_bytes(sums, _mm256_xor_si256(load_chunk(a + k), flip));
-        k += CHUNK_BYTES;
-    } while (k + CHUNK_BYTES <= depth);
-    uint64_t mean = total_of(sums) / k;
-    return mean < BELOW_CENTRE               ? BELOW_CENTRE
-           : mean > UINT8_MAX - ABOVE_CENTRE ? UINT8_MAX - ABOVE_CENTRE
-                                             : (uint8_t)mean;
+    uint64_t sum = total_of(sums);
+    for (; k < depth; k++)
+        sum += a[k] ^ product->a_zeros.flip;
+    return depth ? (uint8_t)(sum / depth) : 0;
+}
+
+/* It need not be higher than to have the highest level within every bound. */
+static uint8_t base_below(uint8_t mean, int distance)
+{
+    const int highest = UINT8_MAX - MAX_HEIGHT, base = mean - distance;
+    return (uint8_t)(base < 0 ? 0 : base < highest ? base : highest);
+}
+
+static const struct integer_runs *runs_of(const struct integer_product *product, size_t column)
+{
+    return (const void *)(column_at(product, column + INTEGER_PANEL) - INTEGER_LINE_BYTES);
+}
+
+/* With the bound that makes the fastest product. */
+static bool stage_block(const struct integer_product *product, struct row_block *block,
+                        struct staged_rows *staged)
+{
+    /* An odd number of chunks spreads the rows over the cache's sets. */
+    staged->pitch = ((product->depth + CHUNK_BYTES - 1) / CHUNK_BYTES | 1) * CHUNK_QUADS;
+    staged->heights = product->scratch;
+    staged->excesses = (struct excess *)(staged->heights + block->count * staged->pitch);
+    staged->ends[0] = 0;
+    const struct integer_runs *runs = runs_of(product, 0);
+    uint8_t mean = mean_level(product, block);
+    if (runs->are_common &&
+        stage_rows(product, block, staged, base_below(mean, EACH_BASE_DEPTH), BOUND_EACH))
+        return true;
+    if (runs->are_light)
+        return stage_rows(product, block, staged, 0, BOUND_NONE);
+    return stage_rows(product, block, staged, base_below(mean, PAIR_BASE_DEPTH), BOUND_PAIRS);
 }
 
 struct panel_pass {
     const struct staged_rows *staged;
     const uint8_t *lines;
-    size_t chunked_quads, quads; /* those in whole chunks, and all */
+    size_t quads;
     struct strip_lookahead ahead;
     __m256i *sums;
 };
@@ -232,85 +232,69 @@ VEC_INLINE __m256i widen_pairs(__m256i pairs)
     return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-/* Adds the products of one quad to `sums`, which have 16 bits within a run and else 32. */
-VEC_INLINE void add_quad(__m256i *sums, int rows, const uint32_t *a, size_t pitch,
-                         const uint8_t *line, bool in_run)
+/* Adds a run of quads to the 32-bit `sums`. A row's products are added to them as they end. */
+VEC_INLINE void add_run(__m256i *sums, int rows, const uint32_t *a, size_t pitch,
+                        const uint8_t *line, int length)
 {
-    __m256i weights[LINE_CHUNKS] = {load_chunk(line), load_chunk(line + CHUNK_BYTES)};
+    __m256i run[TILE_ROWS][LINE_CHUNKS] = {0};
     UNROLLED
-    for (int row = 0; row < rows; row++) {
-        __m256i x = broadcast_word(a + row * pitch), *sum = sums + row * LINE_CHUNKS;
-        __m256i left = _mm256_maddubs_epi16(weights[0], x);
-        __m256i right = _mm256_maddubs_epi16(weights[1], x);
-        KEEP_ORDER(left, right);
-        if (in_run) {
-            left = _mm256_add_epi16(sum[0], left);
-            right = _mm256_add_epi16(sum[1], right);
-        } else {
+    for (int quad = 0; quad < length; quad++, line += INTEGER_LINE_BYTES) {
+        __m256i weights[LINE_CHUNKS] = {load_chunk(line), load_chunk(line + CHUNK_BYTES)};
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            __m256i x = broadcast_word(a + row * pitch + quad), *sum = sums + row * LINE_CHUNKS;
+            __m256i left = _mm256_maddubs_epi16(x, weights[0]);
+            __m256i right = _mm256_maddubs_epi16(x, weights[1]);
+            KEEP_ORDER(left, right);
+            if (quad > 0) {
+                left = _mm256_add_epi16(run[row][0], left);
+                right = _mm256_add_epi16(run[row][1], right);
+                KEEP_ORDER(left, right);
+            }
+            run[row][0] = left;
+            run[row][1] = right;
+            if (quad < length - 1)
+                continue;
             left = widen_pairs(left);
             right = widen_pairs(right);
             KEEP_ORDER(left, right);
             left = _mm256_add_epi32(sum[0], left);
             right = _mm256_add_epi32(sum[1], right);
+            KEEP_ORDER(left, right);
+            sum[0] = left;
+            sum[1] = right;
         }
-        KEEP_ORDER(left, right);
-        sum[0] = left;
-        sum[1] = right;
     }
-}
-
-VEC_INLINE void add_run(__m256i *sums, int rows, const uint32_t *a, const uint32_t *starts,
-                        size_t pitch, const uint8_t *lines, int length)
-{
-    __m256i run[TILE_ROWS * LINE_CHUNKS];
-    UNROLLED
-    for (int i = 0; i < rows * LINE_CHUNKS; i++)
-        run[i] = broadcast_word(starts + i / LINE_CHUNKS * pitch + length / 2);
-    UNROLLED
-    for (int quad = 0; quad < length; quad++)
-        add_quad(run, rows, a + quad, pitch, lines + quad * INTEGER_LINE_BYTES, true);
-    UNROLLED
-    for (int i = 0; i < rows * LINE_CHUNKS; i++)
-        sums[i] = _mm256_add_epi32(sums[i], widen_pairs(run[i]));
 }
 
 /* Beside runs, only the sums of one row fit in registers. */
 VEC_INLINE void multiply_tile(struct panel_pass *pass, size_t row, int rows, int length)
 {
-    const struct staged_rows *staged = pass->staged;
-    size_t pitch = staged->pitch, quad = 0;
-    const uint32_t *a = staged->deviations + row * pitch, *starts = staged->starts + row * pitch;
+    size_t pitch = pass->staged->pitch, quads = pass->quads, quad = 0;
+    const uint32_t *a = pass->staged->heights + row * pitch;
     const uint8_t *lines = pass->lines;
     struct strip_lookahead ahead = pass->ahead;
     __m256i *stored = pass->sums + row * LINE_CHUNKS, own[TILE_ROWS * LINE_CHUNKS];
     __m256i *sums = length > 1 && rows > 1 ? stored : own;
     UNROLLED
     for (int i = 0; i < rows * LINE_CHUNKS; i++)
-        sums[i] = _mm256_set1_epi32(length > 1 ? (int)staged->shares[row + i / LINE_CHUNKS] : 0);
-
-    size_t step = length > 1 ? (size_t)length : INTEGER_SHORT_RUN;
-    for (size_t end = pass->chunked_quads; quad < end; quad += step) {
-        for (size_t i = 0; rows > 1 && i < step; i += INTEGER_SHORT_RUN)
+        sums[i] = _mm256_setzero_si256();
+    for (; quad + INTEGER_LONG_RUN <= quads; quad += INTEGER_LONG_RUN) {
+        if (rows > 1)
             look_ahead(&ahead);
-        const uint8_t *line = lines + quad * INTEGER_LINE_BYTES;
-        if (length > 1) {
-            add_run(sums, rows, a + quad, starts + quad, pitch, line, length);
+        UNROLLED
+        for (size_t i = 0; i < INTEGER_LONG_RUN; i += (size_t)length) {
+            add_run(sums, rows, a + quad + i, pitch, lines + (quad + i) * INTEGER_LINE_BYTES,
+                    length);
             if (sums == stored)
                 __asm__ volatile("" ::: "memory");
-            continue;
         }
-        UNROLLED
-        for (size_t i = 0; i < step; i++)
-            add_quad(sums, rows, a + quad + i, pitch, line + i * INTEGER_LINE_BYTES, false);
     }
+    for (; quad < quads; quad++)
+        add_run(sums, rows, a + quad, pitch, lines + quad * INTEGER_LINE_BYTES, 1);
     UNROLLED
     for (int i = 0; i < rows * LINE_CHUNKS; i++)
-        own[i] = sums[i];
-    for (; quad < pass->quads; quad++)
-        add_quad(own, rows, a + quad, pitch, lines + quad * INTEGER_LINE_BYTES, false);
-    UNROLLED
-    for (int i = 0; i < rows * LINE_CHUNKS; i++)
-        stored[i] = own[i];
+        stored[i] = sums[i];
     pass->ahead = ahead;
 }
 
@@ -334,19 +318,14 @@ static void add_excesses(const struct panel_pass *pass, size_t rows)
             const uint8_t *line = pass->lines + excess->quad * INTEGER_LINE_BYTES;
             __m256i selector = broadcast_word(&excess->selector);
             __m256i amounts = broadcast_word(excess->amounts);
-            __m256i first = _mm256_maddubs_epi16(load_chunk(line), selector);
-            __m256i second = _mm256_maddubs_epi16(load_chunk(line + CHUNK_BYTES), selector);
+            __m256i first = _mm256_maddubs_epi16(selector, load_chunk(line));
+            __m256i second = _mm256_maddubs_epi16(selector, load_chunk(line + CHUNK_BYTES));
             left = _mm256_add_epi32(left, _mm256_madd_epi16(first, amounts));
             right = _mm256_add_epi32(right, _mm256_madd_epi16(second, amounts));
         }
         sums[0] = left;
         sums[1] = right;
     }
-}
-
-static const struct integer_runs *runs_of(const struct integer_product *product, size_t column)
-{
-    return (const void *)(column_at(product, column + INTEGER_PANEL) - INTEGER_LINE_BYTES);
 }
 
 /* Apart from staging, so that the tiles have the registers. */
@@ -357,20 +336,19 @@ __attribute__((noinline)) static void multiply_panel(const struct integer_produc
 {
     union {
         __m256i chunks[INTEGER_BLOCK_ROWS * LINE_CHUNKS];
-        words vectors[INTEGER_BLOCK_ROWS * INTEGER_PANEL / VEC_WIDTH];
+        words vectors[INTEGER_BLOCK_ROWS * PANEL_VECTORS];
     } sums;
     const uint8_t *panel = column_at(product, column);
     size_t tiles = block->count / TILE_ROWS;
-    size_t step = INTEGER_SHORT_RUN * INTEGER_LINE_BYTES / (tiles > 4 ? tiles : 4) + 1;
+    size_t step = INTEGER_LONG_RUN * INTEGER_LINE_BYTES / (tiles > 4 ? tiles : 4) + 1;
     struct panel_pass pass = {
         .staged = staged,
         .lines = panel + INTEGER_LINE_BYTES,
-        .chunked_quads = product->depth / CHUNK_BYTES * CHUNK_QUADS,
         .quads = integer_quads(product->depth),
         .ahead = {(uintptr_t)panel + integer_panel_bytes(product->depth), step},
         .sums = sums.chunks,
     };
-    uint8_t length = staged->has_runs ? runs_of(product, column)->length : 1;
+    uint8_t length = staged->bound == BOUND_EACH ? runs_of(product, column)->length : 1;
     if (length == INTEGER_LONG_RUN)
         multiply_tiles(&pass, block->count, INTEGER_LONG_RUN);
     else if (length == INTEGER_SHORT_RUN)
@@ -379,24 +357,14 @@ __attribute__((noinline)) static void multiply_panel(const struct integer_produc
         multiply_tiles(&pass, block->count, 1);
     if (staged->ends[block->count])
         add_excesses(&pass, block->count);
-    ISA_NAME(finish_integer_strip)(product, block, column, INTEGER_PANEL / VEC_WIDTH, sums.vectors);
+    ISA_NAME(finish_integer_strip)(product, block, column, PANEL_VECTORS, sums.vectors);
 }
 
 bool ISA_NAME(multiply_in_runs)(const struct integer_product *product, struct row_block *block)
 {
-    if (product->columns < MIN_COLUMNS || product->depth < CHUNK_BYTES ||
-        product->depth > UINT32_MAX)
-        return false;
     struct staged_rows staged;
-    /* An odd number of chunks spreads the rows over the cache's sets. */
-    staged.pitch = ((product->depth + CHUNK_BYTES - 1) / CHUNK_BYTES | 1) * CHUNK_QUADS;
-    staged.deviations = product->scratch;
-    staged.starts = staged.deviations + block->count * staged.pitch;
-    staged.excesses = (struct excess *)(staged.starts + block->count * staged.pitch);
-    staged.centre = find_centre(product, block);
-    staged.ends[0] = 0;
-    if (!(runs_of(product, 0)->are_common && stage_rows(product, block, &staged, true)) &&
-        !stage_rows(product, block, &staged, false))
+    if (product->columns < MIN_COLUMNS || product->depth < MIN_DEPTH ||
+        product->depth > UINT32_MAX || !stage_block(product, block, &staged))
         return false;
     for (size_t column = 0; column < product->columns; column += INTEGER_PANEL)
         multiply_panel(product, block, &staged, column);

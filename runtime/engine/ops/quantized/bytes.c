@@ -55,6 +55,8 @@ static struct byte_packing plan_filters(const ringside_shape *shape, int64_t gro
         return (struct byte_packing){0};
     size_t depth = shape_product(shape, 1, shape->rank),
            taps = shape_product(shape, 2, shape->rank);
+    if (shape->dims[0] == groups && shape->dims[1] == 1)
+        groups = 1;
     size_t columns = (size_t)(shape->dims[0] / groups);
     return (struct byte_packing){(size_t)groups,
                                  {.depth = depth,

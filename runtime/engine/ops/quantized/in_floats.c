@@ -7,14 +7,17 @@
 #define MAX_FLOAT_DEPTH (((1 << 24) - UINT8_MAX) / (UINT8_MAX * UINT8_MAX))
 
 /* Of one group. With less, copying and staging the windows cost more than the products gain. */
-#define MIN_INTEGER_FILTERS 32
-#define MIN_INTEGER_DEPTH 64
+#define MIN_INTEGER_FILTERS 16
+#define MIN_INTEGER_DEPTH 16
 
 bool integer_conv_pays(const struct node *conv, const ringside_shape *filters)
 {
     struct filter_layout layout;
-    return filter_layout_of(&layout, conv, filters, false, NULL) == 0 &&
-           layout.outputs >= MIN_INTEGER_FILTERS &&
+    if (filter_layout_of(&layout, conv, filters, false, NULL) < 0)
+        return false;
+    if (layout.inputs == 1 && layout.outputs == 1)
+        return layout.groups >= MIN_INTEGER_FILTERS;
+    return layout.outputs >= MIN_INTEGER_FILTERS &&
            layout.inputs * layout.taps >= MIN_INTEGER_DEPTH;
 }
 
@@ -49,7 +52,7 @@ static void add_bias_in_floats(struct node *node, struct value *sums)
     value_replace(cast->outputs[0], sums);
 }
 
-/* Short sums, as in depthwise layers, are as exact in Conv's kernels. */
+/* Short sums are as exact in Conv's kernels. */
 int convolve_shallow_in_floats(struct node *node, struct error *error)
 {
     (void)error;

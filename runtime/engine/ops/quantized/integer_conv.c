@@ -12,10 +12,15 @@
 /* A multiple of the rows of every tile. */
 #define POSITION_STEP 8
 
+/* A depthwise multiply-add takes as long as so many others. */
+#define DEPTHWISE_WORK 8
+
 struct integer_conv {
     struct conv_geometry geometry;
     bool has_channels_last;
     bool is_pointwise; /* the pixels are the windows */
+    bool is_depthwise; /* the layout then has one group, whose windows are not summed over the
+                          channels */
     bool cuts_columns;
     ptrdiff_t inside, beyond;      /* the outputs of the last axis that read no padding along it */
     struct strided_copy to_pixels; /* from planes to [position, channel] */
@@ -66,9 +71,9 @@ static void gather_windows(const struct integer_conv *conv, const struct integer
 {
     const struct sliding_window *window = &conv->geometry.window;
     const struct filter_layout *layout = &conv->geometry.layout;
-    struct window_stretch stretch = {conv, .depth = product->depth,
+    struct window_stretch stretch = {conv, .depth = layout->inputs * layout->taps,
                                      .padding = *product->a_zeros.levels};
-    for (size_t row = 0; product->depth && row < product->rows; row += stretch.count) {
+    for (size_t row = 0; stretch.depth && row < product->rows; row += stretch.count) {
         size_t rest = first + row;
         for (int i = window->rank - 1; i >= 0; rest /= (size_t)window->axes[i--].output)
             stretch.position[i] = (ptrdiff_t)(rest % (size_t)window->axes[i].output);
@@ -76,7 +81,7 @@ static void gather_windows(const struct integer_conv *conv, const struct integer
         stretch.count = x < conv->inside || x >= conv->beyond
                             ? 1
                             : MIN((size_t)(conv->beyond - x), product->rows - row);
-        gather_axis(&stretch, 0, to + row * product->depth, product->depth, pixels,
+        gather_axis(&stretch, 0, to + row * stretch.depth, stretch.depth, pixels,
                     window->input_size * layout->groups * layout->inputs);
     }
 }
@@ -108,7 +113,8 @@ static void convolve_group(const struct image_call *image, size_t group, struct 
     const struct op_call call = sharing_call(&conv->sharing, image->call, part);
     const struct filter_layout *layout = &conv->geometry.layout;
     const struct tensor *zeros = call.inputs[PRODUCT_B_ZEROS];
-    size_t positions = conv->geometry.window.output_size, depth = layout->inputs * layout->taps;
+    size_t positions = conv->geometry.window.output_size;
+    size_t depth = (conv->is_depthwise ? 1 : layout->inputs) * layout->taps;
     size_t stride = zeros && zeros->count > 1, channel = group * layout->outputs;
     struct requantization levels = conv->levels;
     struct integer_product product = {
@@ -139,7 +145,10 @@ static void convolve_group(const struct image_call *image, size_t group, struct 
         product.c = output + first * product.c_row_stride * size;
         if (!conv->is_pointwise)
             gather_windows(conv, &product, windows, image->pixels + group * layout->inputs, first);
-        integer_multiply(&product);
+        if (conv->is_depthwise)
+            ISA_TABLE(integer_products)->multiply_depthwise(&product);
+        else
+            integer_multiply(&product);
     }
 }
 
@@ -217,7 +226,11 @@ static void plan_windows(struct integer_conv *conv)
     ptrdiff_t room = last.input - last.first - (last.taps - 1) * last.dilation;
     conv->inside = last.first < 0 ? (last.stride - 1 - last.first) / last.stride : 0;
     conv->beyond = room > 0 ? MIN((room + last.stride - 1) / last.stride, last.output) : 0;
-    conv->is_pointwise = conv->geometry.layout.groups == 1;
+    struct filter_layout *layout = &conv->geometry.layout;
+    conv->is_pointwise = layout->groups == 1;
+    conv->is_depthwise = layout->groups > 1 && layout->inputs == 1 && layout->outputs == 1;
+    if (conv->is_depthwise)
+        *layout = (struct filter_layout){1, layout->groups, layout->groups, layout->taps, false};
     for (int i = 0; i < window->rank; i++) {
         const struct window_axis *axis = &window->axes[i];
         conv->is_pointwise &=
@@ -232,11 +245,14 @@ static int reserve_scratch(struct op_prepare *prepare)
     const struct sliding_window *window = &conv->geometry.window;
     size_t depth = layout->inputs * layout->taps, channels = layout->groups * layout->inputs;
     size_t rows = integer_scratch_rows(window->output_size);
+    size_t terms = conv->is_depthwise ? DEPTHWISE_WORK * layout->taps : depth;
     double work =
-        (double)layout->groups * product_work(window->output_size, layout->outputs, depth);
+        (double)layout->groups * product_work(window->output_size, layout->outputs, terms);
+    /* The depthwise kernel reads past the windows, into the rows, which have at least a line. */
     int status;
     if ((status = op_scratch(prepare, conv->is_pointwise ? 0 : rows, depth, &conv->windows)) < 0 ||
-        (status = integer_scratch(prepare, rows, depth, &conv->rows)) < 0 ||
+        (status = integer_scratch(prepare, rows, conv->is_depthwise ? 0 : depth, &conv->rows)) <
+            0 ||
         (status = sharing_prepare(prepare, work / BYTES_PER_FLOAT_WORK, &conv->sharing)) < 0 ||
         conv->has_channels_last)
         return status;
@@ -262,7 +278,8 @@ static int conv_prepare(struct op_prepare *prepare)
     conv->levels = requantization_of(prepare->node);
     plan_windows(conv);
     status = reserve_scratch(prepare);
-    conv->cuts_columns = cut_favours(by_filters(conv), by_positions(conv), conv->sharing.max_parts,
+    conv->cuts_columns = !conv->is_depthwise &&
+                         cut_favours(by_filters(conv), by_positions(conv), conv->sharing.max_parts,
                                      conv->geometry.layout.outputs > 4 * window->output_size);
     return status;
 }

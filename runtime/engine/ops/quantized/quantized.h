@@ -49,7 +49,7 @@ void keep_columns(struct integer_product *product, struct cut_range range);
 bool integer_conv_pays(const struct node *conv, const ringside_shape *filters);
 /* Bytes as the B of a struct integer_product, one after another: each matrix of [..., depth,
  * columns], or each group of the filters [outputs, inputs, taps...]. The depth of a filter has the
- * inputs of one tap after those of another. */
+ * inputs of one tap after those of another. Depthwise filters are the columns of one B. */
 struct value *insert_packed_matrix(struct node *place, struct value *matrix);
 struct value *insert_packed_filters(struct node *place, struct value *filters, int64_t groups);
 

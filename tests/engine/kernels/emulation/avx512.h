@@ -113,5 +113,5 @@ enum { no_assembly };
 
 VEC_INLINE words add_quads(words sum, words b, uint32_t a)
 {
-    return (words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)b, (__m512i)splat_word(a));
+    return (words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)splat_word(a), (__m512i)b);
 }
