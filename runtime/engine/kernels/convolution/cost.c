@@ -9,6 +9,10 @@
 #define CALL 150.0
 #define PLANAR_TAP 8.0 /* finding the edges of a strip */
 
+/* Beyond L1, a planar tile takes so much longer, since it touches a few lines of every plane. */
+#define L1_FLOATS 8192
+#define SCATTERED_PLANES 1.2
+
 /* A planar tile has at least this many output channels. */
 #define PLANAR_CHANNELS 4
 
@@ -50,6 +54,8 @@ static double planar_cost(const struct convolution *convolution, double depth)
     double pixels = pixels_of(convolution), outputs = (double)convolution->outputs;
     double wide = vectors(pixels) * ceil(outputs / PLANAR_CHANNELS) * PLANAR_CHANNELS *
                   (depth * MULTIPLY_ADD + COPY);
+    if (pixels * (double)convolution->inputs > L1_FLOATS)
+        wide *= SCATTERED_PLANES;
     double deep = pixel_cost(convolution, depth) + pixels * outputs;
     double copies = 0;
     if (reads_padding(rows) || reads_padding(columns) || columns->stride > 1)
