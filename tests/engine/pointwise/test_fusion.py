@@ -147,3 +147,14 @@ def test_shapes_that_are_known_in_part():
     batch.add("Shape", batch.add("Expand", Constant(random_array((2, 1))), target))
     batch.add("ConstantOfShape", target)
     batch.check()
+
+
+def test_centering_and_scaling_keep_their_bits_in_one_pass():
+    x, batch = random_array((3, 70)), Batch()
+    for seed, shape in enumerate([(3, 1), (), (70,)]):
+        mean, factor = (random_array(shape, seed=2 * seed + i) for i in (1, 2))
+        batch.add("Mul", batch.step("Sub", x, mean), factor, expected=(x - mean) * factor)
+        centered = batch.step("Sub", x, factor)
+        scaled = batch.step("Mul", centered, mean)
+        batch.add("Add", scaled, centered, expected=(x - factor) * mean + (x - factor))
+    batch.check(ISAS, tolerance=0)

@@ -218,3 +218,12 @@ def test_more_indices_than_a_block(dtype):
     batch.add("Range", *np.int64([900, -5, -3]), expected=np.arange(900, -5, -3))
     batch.add("Range", *np.int32([-7, 600, 2]), expected=np.arange(-7, 600, 2, np.int32))
     batch.check()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_every_other_element_around_the_vector_widths(dtype):
+    batch = Batch()
+    for length, start in itertools.product([9, 16, 17, 18, 33, 34, 67], [0, 1]):
+        x = random_array((3, length, 4 // np.dtype(dtype).itemsize), dtype)
+        batch.add("Slice", x, ints(start), ints(length), ints(1), ints(2), expected=x[:, start::2])
+    batch.check(ISAS)

@@ -2,6 +2,8 @@
 
 #include "engine/kernels/vector_math.h"
 
+#define GROUP 4
+
 VEC_INLINE vec elu(vec x, vec alpha)
 {
     return vec_select(vec_less(x, vec_zero()), alpha * vec_expm1_negative(x), x);
@@ -100,6 +102,20 @@ VEC_INLINE void sweep(enum activation_kind kind, const struct activation *activa
 {
     vec alpha = vec_splat(activation->alpha), beta = vec_splat(activation->beta);
     size_t i = 0;
+    /* A long chain that ends in a division overlaps better if several start together. */
+    bool is_grouped = VEC_WIDTH > 1 && kind == ACTIVATION_TANH;
+    for (; is_grouped && i + GROUP * VEC_WIDTH <= count; i += GROUP * VEC_WIDTH) {
+        vec values[GROUP];
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
+            values[k] = vec_load(from + i + k * VEC_WIDTH);
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
+            values[k] = evaluate(kind, values[k], alpha, beta);
+        UNROLLED
+        for (int k = 0; k < GROUP; k++)
+            vec_store(to + i + k * VEC_WIDTH, values[k]);
+    }
     for (; i + VEC_WIDTH <= count; i += VEC_WIDTH)
         vec_store(to + i, evaluate(kind, vec_load(from + i), alpha, beta));
     if (i < count) {

@@ -71,10 +71,27 @@ VEC_INLINE void copy_items(char *to, const char *from, size_t bytes, struct move
     }
 }
 
+/* Every other word of more than VEC_WIDTH. The last vector overlaps the one before it, and is read
+ * a word early, since nothing need follow its last. */
+VEC_INLINE void copy_alternate(float *to, const float *from, size_t count)
+{
+    size_t last = count - VEC_WIDTH;
+    for (size_t i = 0; i < last; i += VEC_WIDTH)
+        vec_store(to + i,
+                  vec_even_lanes(vec_load(from + 2 * i), vec_load(from + 2 * i + VEC_WIDTH)));
+    const float *end = from + 2 * last - 1;
+    vec_store(to + last, vec_odd_lanes(vec_load(end), vec_load(end + VEC_WIDTH)));
+}
+
 __attribute__((noinline)) static void copy_words(char *to, const char *from,
                                                  const struct move_axis axes[2])
 {
-    copy_items(to, from, 4, axes[0], axes[1]);
+    struct move_axis inner = axes[0], outer = axes[1];
+    if (VEC_WIDTH == 1 || inner.to != 4 || inner.from != 8 || inner.count <= VEC_WIDTH)
+        return copy_items(to, from, 4, inner, outer);
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)outer.count; i++)
+        copy_alternate((float *)(to + i * outer.to), (const float *)(from + i * outer.from),
+                       inner.count);
 }
 
 __attribute__((noinline)) static void copy_short_runs(char *to, const char *from, size_t bytes,

@@ -27,6 +27,25 @@ VEC_INLINE void doubles_store(double *to, doubles x)
     memcpy(to, &x, sizeof x);
 }
 
+typedef float narrowed_doubles __attribute__((vector_size(sizeof(doubles) / 2)));
+
+VEC_INLINE doubles doubles_load_floats(const float *from)
+{
+    narrowed_doubles x;
+    memcpy(&x, from, sizeof x);
+#if defined(KERNEL_ISA_AVX2)
+    return _mm256_cvtps_pd(x); /* gcc would convert each half by itself */
+#else
+    return __builtin_convertvector(x, doubles);
+#endif
+}
+
+VEC_INLINE void doubles_store_floats(float *to, doubles x)
+{
+    narrowed_doubles narrowed = __builtin_convertvector(x, narrowed_doubles);
+    memcpy(to, &narrowed, sizeof narrowed);
+}
+
 /* a * b + c, fused except in plain C. */
 VEC_INLINE doubles doubles_fma(doubles a, doubles b, doubles c)
 {

@@ -6,6 +6,9 @@
 /* Independent chains hide the latency of an addition. */
 #define ACCUMULATORS 4
 
+/* Rows of a scan that share the loading and storing of its totals. */
+#define ROWS_AT_ONCE 4
+
 VEC_INLINE double sum_of_reals(const double *row, size_t length)
 {
     doubles parts[ACCUMULATORS] = {0};
@@ -114,13 +117,56 @@ INTEGER_FOLD(sum_64, uint64_t, +, 0, total + row[i])
 INTEGER_FOLD(min_int64, int64_t, min, INT64_MAX, row[i] < total ? row[i] : total)
 INTEGER_FOLD(max_int64, int64_t, max, INT64_MIN, row[i] > total ? row[i] : total)
 
-SCAN(add_up_float32, float, real, +=)
 SCAN(add_up_float64, double, real, +=)
 SCAN(add_up_32, uint32_t, bits, +=)
 SCAN(add_up_64, uint64_t, bits, +=)
-SCAN(multiply_up_float32, float, real, *=)
 SCAN(multiply_up_float64, double, real, *=)
 SCAN(multiply_up_64, uint64_t, bits, *=)
+
+/* Some rows of float32, from `first` on. A compiler's own loop would spend more on shuffling the
+ * halves of vectors than on converting them. */
+VEC_INLINE void scan_float_rows(struct column_scan scan, ptrdiff_t first, int rows, bool multiplies)
+{
+    const float *from = (const float *)scan.from + first * scan.step;
+    float *to = (float *)scan.to + first * scan.step;
+    ptrdiff_t i = 0;
+    for (; !scan.excludes && i + DOUBLE_LANES <= (ptrdiff_t)scan.width; i += DOUBLE_LANES) {
+        doubles totals = doubles_load(&scan.totals[i].real);
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            doubles x = doubles_load_floats(from + row * scan.step + i);
+            totals = multiplies ? totals * x : totals + x;
+            doubles_store_floats(to + row * scan.step + i, totals);
+        }
+        doubles_store(&scan.totals[i].real, totals);
+    }
+    for (; i < (ptrdiff_t)scan.width; i++) {
+        for (int row = 0; row < rows; row++) {
+            double before = scan.totals[i].real, x = from[row * scan.step + i];
+            scan.totals[i].real = multiplies ? before * x : before + x;
+            to[row * scan.step + i] = (float)(scan.excludes ? before : scan.totals[i].real);
+        }
+    }
+}
+
+VEC_INLINE void scan_floats(struct column_scan scan, bool multiplies)
+{
+    ptrdiff_t row = 0;
+    for (; row + ROWS_AT_ONCE <= (ptrdiff_t)scan.rows; row += ROWS_AT_ONCE)
+        scan_float_rows(scan, row, ROWS_AT_ONCE, multiplies);
+    for (; row < (ptrdiff_t)scan.rows; row++)
+        scan_float_rows(scan, row, 1, multiplies);
+}
+
+static void add_up_float32(const struct column_scan *scan)
+{
+    scan_floats(*scan, false);
+}
+
+static void multiply_up_float32(const struct column_scan *scan)
+{
+    scan_floats(*scan, true);
+}
 
 static const struct {
     fold_kernel *folds[REDUCE_MAX + 1];

@@ -81,6 +81,36 @@ static int fused_infer(struct node *node, struct error *error)
     return 0;
 }
 
+static size_t count_uses(const struct chain *chain, size_t slot)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < chain->step_count; i++)
+        count += memchr(chain->steps[i].sources, (int)slot, STEP_SOURCES) != NULL;
+    return count;
+}
+
+static bool is_one_per_row(const struct walk *walk, size_t slot)
+{
+    return slot < CHAIN_INPUTS && walk->axes[0].strides[slot] == 0;
+}
+
+/* (x - mean) * factor, for each row, is one pass with the same bits. The copy that is left is free.
+ */
+static void join_centering(struct chain *chain, const struct walk *walk)
+{
+    for (size_t i = 0; i + 1 < chain->step_count; i++) {
+        struct chain_step *first = &chain->steps[i], *second = first + 1;
+        uint8_t x = first->sources[0], mean = first->sources[1], factor = second->sources[1];
+        if (first->operation != OPERATION_SUBTRACT || second->operation != OPERATION_MULTIPLY ||
+            second->sources[0] != CHAIN_INPUTS + i || count_uses(chain, CHAIN_INPUTS + i) != 1 ||
+            !is_one_per_row(walk, mean) || !is_one_per_row(walk, factor))
+            continue;
+        *first = (struct chain_step){.operation = OPERATION_COPY, .sources = {x, x, x}};
+        *second =
+            (struct chain_step){.operation = OPERATION_DEQUANTIZE, .sources = {x, factor, mean}};
+    }
+}
+
 static int fused_prepare(struct op_prepare *prepare)
 {
     struct elementwise_params *params = prepare->params;
@@ -90,7 +120,11 @@ static int fused_prepare(struct op_prepare *prepare)
     params->chain.step_count = size / sizeof(struct chain_step);
     params->chain.input_count = prepare->input_count;
     int status = elementwise_output(prepare);
-    return status < 0 ? status : chain_prepare(prepare, prepare->inputs);
+    if (status == 0)
+        status = chain_prepare(prepare, prepare->inputs);
+    if (status == 0)
+        join_centering(&params->chain, &params->walk);
+    return status;
 }
 
 const struct op chain_ops[] = {

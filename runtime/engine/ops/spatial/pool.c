@@ -74,13 +74,16 @@ struct pool_taps {
     const size_t *places;
 };
 
-static void pool_maximum(const struct op_call *call, size_t plane, struct pool_taps taps)
+/* The first tap with the largest element, or the last with NaN. A constant `type` takes its test
+ * out of the loop. */
+static inline __attribute__((always_inline)) size_t
+find_largest(ringside_type type, void *data, size_t first, struct pool_taps taps, double *result)
 {
-    const struct pool_params *params = call->params;
-    size_t first = plane * params->window.input_size, winner = 0;
+    const struct tensor input = {.data = data, .type = type};
+    size_t winner = 0;
     double largest = -INFINITY;
     for (size_t i = 0; i < taps.count; i++) {
-        double x = element_get(call->inputs[0], first + taps.places[i]);
+        double x = element_get(&input, first + taps.places[i]);
         winner ^= (winner ^ i) & -(size_t)(x > largest); /* a branch would be unpredictable */
         largest = x > largest ? x : largest;
         if (__builtin_expect(isnan(x), 0)) {
@@ -88,6 +91,19 @@ static void pool_maximum(const struct op_call *call, size_t plane, struct pool_t
             winner = i;
         }
     }
+    *result = largest;
+    return winner;
+}
+
+static void pool_maximum(const struct op_call *call, size_t plane, struct pool_taps taps)
+{
+    const struct pool_params *params = call->params;
+    const struct tensor *input = call->inputs[0];
+    size_t first = plane * params->window.input_size;
+    double largest;
+    size_t winner = input->type == RINGSIDE_FLOAT32
+                        ? find_largest(RINGSIDE_FLOAT32, input->data, first, taps, &largest)
+                        : find_largest(input->type, input->data, first, taps, &largest);
     size_t index = plane * params->window.output_size + taps.position;
     element_set(call->outputs[0], index, largest);
     if (!call->outputs[1])
