@@ -29,7 +29,7 @@ struct constant {
     ringside_tensor tensor;
     const char *original_name; /* in the user's checkpoint; NULL if it is the same */
     enum constant_kind kind;
-    bool read_by_runs; /* on the CPU: worth having in a worker's cache */
+    bool read_by_runs; /* on the CPU, and not only ahead: worth keeping in a worker's cache */
 };
 
 struct metadata_entry {
@@ -69,6 +69,7 @@ struct program {
     size_t node_count;     /* for time_nodes() */
     size_t ahead_bytes;    /* what work_ahead() keeps for each key; 0 if there is no such work */
     size_t ahead_scratch_bytes; /* what it needs besides, until it is done */
+    bool reuses_ahead;          /* it takes less time where a key has kept the last one's results */
     bool batches_ahead;         /* it takes less time for several keys together */
 };
 
@@ -121,6 +122,15 @@ struct run {
 
 #define MAX_AHEAD_JOBS 6
 
+/* How far what work ahead has left with a key is behind the key's windows. */
+struct ahead_lag {
+    uint32_t rows;  /* that have entered them since; 0 once a job is done */
+    uint32_t steps; /* for the backend: of its work on the first of those */
+};
+
+/* For memory that holds nothing of use. */
+#define AHEAD_FROM_NOTHING ((struct ahead_lag){UINT32_MAX, 0})
+
 /* One key's work ahead. It needs only weights, states and a window's past rows; the other inputs
  * and the last row are not there. */
 struct ahead_job {
@@ -131,9 +141,10 @@ struct ahead_job {
      * time; run() leaves them alone. Otherwise the job can go on in any instance of the pool. */
     void *scratch;
 
-    struct error *error; /* can be NULL */
-    int status;          /* RUN_PENDING, until it is as from run() */
-    size_t step, piece;  /* how far it has come, for the backend; zeros at first */
+    struct ahead_lag lag; /* with this, a later job can go on where one was abandoned */
+    struct error *error;  /* can be NULL */
+    int status;           /* RUN_PENDING, until it is as from run() */
+    size_t step, piece;   /* how far it has come, for the backend; zeros at first */
 };
 
 struct program_usage {

@@ -1,5 +1,6 @@
 /* The work ahead. Its steps are static, so one frame serves every key: each step is pointed at a
- * key's memory just before it runs. */
+ * key's memory just before it runs. A job makes a pass over the steps for each row that it lags by,
+ * up to what the schedule keeps. */
 #include "backends/native/program.h"
 #include "engine/ops/batch.h"
 
@@ -55,14 +56,24 @@ static const struct op_call *call_for_job(const struct op_batch *batch, size_t k
     return &step->call;
 }
 
+static bool is_in_same_step(const struct ahead_job *job, const struct ahead_job *other)
+{
+    return job->lag.rows == other->lag.rows && job->step == other->step;
+}
+
+static bool is_behind(const struct ahead_job *job, const struct ahead_job *other)
+{
+    if (job->lag.rows != other->lag.rows)
+        return job->lag.rows > other->lag.rows;
+    return job->step != other->step ? job->step < other->step : job->piece < other->piece;
+}
+
 /* False if every job is over. */
 static bool find_laggards(struct laggards *laggards, struct ahead_job *const *jobs, size_t count)
 {
     const struct ahead_job *last = NULL;
     for (size_t i = 0; i < count; i++)
-        if (jobs[i]->status == RUN_PENDING &&
-            (!last || jobs[i]->step < last->step ||
-             (jobs[i]->step == last->step && jobs[i]->piece < last->piece)))
+        if (jobs[i]->status == RUN_PENDING && (!last || is_behind(jobs[i], last)))
             last = jobs[i];
     if (!last)
         return false;
@@ -71,7 +82,7 @@ static bool find_laggards(struct laggards *laggards, struct ahead_job *const *jo
     batch->piece = last->piece;
     batch->limit = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
-        if (jobs[i]->status != RUN_PENDING || jobs[i]->step != last->step)
+        if (jobs[i]->status != RUN_PENDING || !is_in_same_step(jobs[i], last))
             continue;
         if (jobs[i]->piece == last->piece)
             laggards->jobs[batch->count++] = jobs[i];
@@ -107,28 +118,52 @@ static void run_whole_step(struct laggards *laggards)
     op_run *run = job->scratch ? step->kernel : step->run;
     int status = run ? run(call_for_job(&laggards->batch, 0)) : 0;
     job->step++;
+    if (step->scheduled->keeps_rows)
+        job->lag.steps = (uint32_t)job->step;
     if (status < 0)
         job->status = fail(job->error, step_failed(step, status), "%s", step->call.error->message);
+}
+
+/* Moves a job on to the next step that it has to run. */
+static void skip_idle_steps(const struct body *body, struct ahead_job *job)
+{
+    while (job->status == RUN_PENDING) {
+        if (body->first + job->step == body->end) {
+            job->lag = (struct ahead_lag){job->lag.rows - 1, 0};
+            job->step = 0;
+            job->status = job->lag.rows ? RUN_PENDING : 0;
+            continue;
+        }
+        const struct scheduled_node *next = body->first[job->step].scheduled;
+        if (next->passes >= job->lag.rows && !(next->keeps_rows && job->step < job->lag.steps))
+            return;
+        job->step++;
+    }
 }
 
 void native_work_ahead(const struct executable *executable, struct instance *instance,
                        struct ahead_job *const *jobs, size_t count, bool at_once)
 {
     assert(count <= MAX_AHEAD_JOBS);
-    struct frame *frame = ((struct machine *)instance)->frame;
-    const struct body *body = &frame->bodies[BLOCK_AHEAD];
-    native_bind_constants(frame, executable);
+    struct machine *machine = (struct machine *)instance;
+    const struct body *body = &machine->frame->bodies[BLOCK_AHEAD];
+    native_bind_constants(machine->frame, executable);
+    for (size_t i = 0; i < count; i++) {
+        assert(jobs[i]->lag.rows > 0);
+        if (jobs[i]->lag.rows > machine->schedule->ahead_passes)
+            jobs[i]->lag = (struct ahead_lag){machine->schedule->ahead_passes, 0};
+        skip_idle_steps(body, jobs[i]);
+    }
     struct laggards laggards = {
         .batch = {.effort = at_once ? INFINITY : SLICE_EFFORT, .call = call_for_job}};
-    while (find_laggards(&laggards, jobs, count)) {
+    while (laggards.batch.effort > 0 && find_laggards(&laggards, jobs, count)) {
         laggards.step = body->first + laggards.jobs[0]->step;
-        if (laggards.step == body->end)
-            laggards.jobs[0]->status = 0;
-        else if (laggards.batch.effort <= 0)
-            break;
-        else if (goes_in_pieces(&laggards))
+        machine->passes_left = laggards.jobs[0]->lag.rows - 1;
+        if (goes_in_pieces(&laggards))
             run_pieces(&laggards);
         else
             run_whole_step(&laggards);
+        for (size_t i = 0; i < laggards.batch.count; i++)
+            skip_idle_steps(body, laggards.jobs[i]);
     }
 }

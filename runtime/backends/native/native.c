@@ -231,6 +231,16 @@ static int lower(struct native_program *program, const struct carry *carry, stru
     return status;
 }
 
+/* By the work ahead, or else by the tick. It takes a schedule to know which is which. */
+static bool is_read(const struct model_constant *constant, bool ahead)
+{
+    for (const struct use *use = constant->value->uses; use; use = use->next)
+        if (use->node->is_ahead == ahead && !node_is_folded(use->node) &&
+            node_reads_input(use->node, use->index))
+            return constant->read_by_runs;
+    return false;
+}
+
 static int describe_constants(struct native_program *program, struct error *error)
 {
     static const enum constant_kind kinds[] = {[STORED_PARAMETER] = CONSTANT_PARAMETER,
@@ -245,7 +255,7 @@ static int describe_constants(struct native_program *program, struct error *erro
         constants[i] = (struct constant){
             .tensor = describe_value(item->name, item->value),
             .kind = item->value->producer ? CONSTANT_FOLDED : kinds[item->value->role],
-            .read_by_runs = item->read_by_runs,
+            .read_by_runs = is_read(item, false),
         };
     }
     program->base.constants = constants;
@@ -265,17 +275,11 @@ static bool has_dynamic_shapes(const struct native_program *program)
 }
 
 /* A batch of keys reads these once, but has to keep each key's other tensors in the cache. */
-static size_t weight_bytes_ahead(const struct schedule *schedule)
+static size_t weight_bytes_ahead(const struct constant_table *table)
 {
     size_t bytes = 0;
-    for (uint32_t i = 0; i < schedule->storage_count; i++) {
-        const struct storage *storage = &schedule->storages[i];
-        const struct use *use = storage->kind == STORAGE_CONSTANT ? storage->owner->uses : NULL;
-        while (use && !(use->node->is_ahead && !node_is_folded(use->node) &&
-                        node_reads_input(use->node, use->index)))
-            use = use->next;
-        bytes += use ? storage->bytes : 0;
-    }
+    for (size_t i = 0; i < table->count; i++)
+        bytes += is_read(&table->items[i], true) ? value_bytes(table->items[i].value) : 0;
     return bytes;
 }
 
@@ -286,10 +290,10 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     if (status == 0)
         status = constants_collect(program->model, &program->limits, &program->constants, error);
     if (status == 0)
-        status = describe_constants(program, error);
-    if (status == 0)
         status = schedule_create(program->model, &program->constants, program->share_storage,
                                  &program->schedule, error);
+    if (status == 0)
+        status = describe_constants(program, error);
     if (status < 0)
         return status;
     program->has_dynamic_shapes = has_dynamic_shapes(program);
@@ -300,8 +304,9 @@ static int native_compile(struct program *base, const struct carry *carry, struc
     base->ahead_bytes = program->schedule.ahead_bytes;
     status = layout_create(&program->layout, &program->schedule, program->planner,
                            program->limits.arena, error);
+    base->reuses_ahead = program->schedule.ahead_passes > 1;
     base->ahead_scratch_bytes = program->layout.ahead.bytes;
-    base->batches_ahead = weight_bytes_ahead(&program->schedule) > base->ahead_scratch_bytes * 2;
+    base->batches_ahead = weight_bytes_ahead(&program->constants) > base->ahead_scratch_bytes * 2;
     return status;
 }
 

@@ -23,6 +23,7 @@ struct key {
     uint64_t step;
     uint64_t ahead_for;   /* the generation whose work ahead it holds; 0 for none */
     uint64_t initial_for; /* the generation whose initial states it holds; 0 for zeros */
+    struct ahead_lag lag; /* of that work ahead, unless a job is under way */
     uint32_t state_epoch; /* behind the store's, its states count as zeros; windows likewise */
     uint32_t window_epoch;
     uint32_t state_buffer;

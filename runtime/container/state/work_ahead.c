@@ -62,6 +62,7 @@ static void end_job(struct work_ahead *work, struct key_job *job)
 {
     if (!job->key)
         return;
+    job->key->lag = job->job.lag;
     job->key->job = 0;
     job->key = NULL;
     if (job != work->jobs && --work->batch_count == 0)
@@ -96,16 +97,21 @@ void work_ahead_forget(struct work_ahead *work)
     work_ahead_start_over(work);
 }
 
-void work_ahead_discard(struct work_ahead *work, struct key *key)
+static void abandon_job(struct work_ahead *work, const struct key *key)
 {
-    key->ahead_for = 0;
     if (key->job)
         end_job(work, &work->jobs[key->job - 1]);
 }
 
-void work_ahead_note_change(struct work_ahead *work, struct key *key)
+void work_ahead_discard(struct work_ahead *work, struct key *key)
 {
-    work_ahead_discard(work, key);
+    key->ahead_for = 0;
+    abandon_job(work, key);
+}
+
+static void put_in_queue(struct work_ahead *work, struct key *key)
+{
+    abandon_job(work, key);
     if (key->waiting)
         return;
     key->waiting = true;
@@ -117,6 +123,12 @@ void work_ahead_note_change(struct work_ahead *work, struct key *key)
     work->last_waiting = index_of(work, key);
 }
 
+void work_ahead_note_change(struct work_ahead *work, struct key *key)
+{
+    key->ahead_for = 0;
+    put_in_queue(work, key);
+}
+
 void work_ahead_note_turn(struct work_ahead *work, struct key *key)
 {
     uint32_t index = index_of(work, key);
@@ -126,7 +138,8 @@ void work_ahead_note_turn(struct work_ahead *work, struct key *key)
         last->successor = index + 1;
     work->last_advanced = index;
     expect_next_key(work);
-    work_ahead_note_change(work, key);
+    put_in_queue(work, key);
+    key->lag.rows += key->lag.rows < UINT32_MAX;
 }
 
 /* A replacement can need more than the channel set aside; then each run does all of its work. */
@@ -154,13 +167,15 @@ static void begin_job(struct work_ahead *work, const struct runner *runner, stru
                       struct key_job *job)
 {
     if (job->key)
-        work_ahead_note_change(work, job->key);
+        put_in_queue(work, job->key);
     job->key = key;
     key->job = (uint8_t)(job - work->jobs + 1);
-    key->ahead_for = 0;
+    if (key->ahead_for != runner->generation)
+        key->lag = AHEAD_FROM_NOTHING;
+    key->ahead_for = keys_can_hold(work, runner) ? runner->generation : 0;
     key_point_inputs(work->store, key, job->arranged, job->job.inputs);
     job->job = (struct ahead_job){job->job.inputs, ahead_memory(work, runner, key),
-                                  job->job.scratch, .status = RUN_PENDING};
+                                  job->job.scratch, key->lag, .status = RUN_PENDING};
     work->batch_count += job != work->jobs;
 }
 
@@ -181,13 +196,9 @@ static void run_jobs(struct work_ahead *work, const struct runner *runner, struc
         if (job->key)
             jobs[live++] = &job->job;
     runner->backend->work_ahead(runner->executable, instance->instance, jobs, live, at_once);
-    for (struct key_job *job = first; job < first + count; job++) {
-        if (!job->key || job->job.status == RUN_PENDING)
-            continue;
-        if (job->job.status == 0 && keys_can_hold(work, runner))
-            job->key->ahead_for = runner->generation;
-        end_job(work, job);
-    }
+    for (struct key_job *job = first; job < first + count; job++)
+        if (job->job.status != RUN_PENDING)
+            end_job(work, job);
 }
 
 /* A key in the batch goes on from where that has got to. */
@@ -203,7 +214,7 @@ int work_ahead_finish(struct work_ahead *work, const struct runner *runner, stru
                       struct run *run)
 {
     run->ahead = ahead_memory(work, runner, key);
-    if (runner->program->ahead_bytes == 0 || key->ahead_for == runner->generation)
+    if (runner->program->ahead_bytes == 0 || key_has_work_ahead(key, runner))
         return 0;
     /* The requests have overtaken the work, so what is needed soonest lies after this key. */
     if (work->store->key_count > 1)
@@ -220,7 +231,7 @@ static bool is_out_of_date(const struct work_ahead *work, const struct runner *r
 {
     key_catch_up(work->store, key, runner);
     key_roll(work->store, key);
-    return keys_can_hold(work, runner) && key->ahead_for != runner->generation;
+    return keys_can_hold(work, runner) && !key_has_work_ahead(key, runner);
 }
 
 static struct key *take_forecast(struct work_ahead *work)

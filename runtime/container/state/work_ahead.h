@@ -60,8 +60,13 @@ void work_ahead_discard(struct work_ahead *work, struct key *key);
 /* The same, and it is to be redone in idle time. */
 void work_ahead_note_change(struct work_ahead *work, struct key *key);
 
-/* The same, for a key that a request has advanced. */
+/* A request has advanced the key by one row. */
 void work_ahead_note_turn(struct work_ahead *work, struct key *key);
+
+static inline bool key_has_work_ahead(const struct key *key, const struct runner *runner)
+{
+    return key->ahead_for == runner->generation && key->lag.rows == 0;
+}
 
 /* For a request's run on a key that is rolled: does what is left, and sets `run->ahead`. */
 int work_ahead_finish(struct work_ahead *work, const struct runner *runner, struct key *key,

@@ -188,7 +188,8 @@ static int assign_node(const struct assigner *assigner, struct node *node, struc
     for (size_t i = 0; i < node->output_count; i++) {
         if (has_tensor(schedule, node->outputs[i]) || !node_writes_output(node, i))
             continue;
-        struct storage *storage = add_owner(schedule, node->outputs[i], STORAGE_ARENA, 0);
+        enum storage_kind kind = node_is(node, "KeepRows") ? STORAGE_AHEAD : STORAGE_ARENA;
+        struct storage *storage = add_owner(schedule, node->outputs[i], kind, 0);
         storage->is_ahead = step->node->is_ahead;
         if (step->kind == STEP_REMEMBERED) {
             storage->is_dynamic = true;

@@ -103,8 +103,9 @@ struct machine {
     bool has_overflowed;
     int64_t iterations;
     struct budget budget;
-    char *ahead_arena; /* the part that the work ahead uses */
-    void *observer;    /* for whoever stands in for the steps' entries */
+    char *ahead_arena;  /* the part that the work ahead uses */
+    size_t passes_left; /* after the one that a step ahead is running in */
+    void *observer;     /* for whoever stands in for the steps' entries */
 
     size_t mapped_bytes;
     struct error error; /* of the run that failed */

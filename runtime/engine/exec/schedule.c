@@ -4,6 +4,8 @@
 #include "engine/graph/edit.h"
 #include "engine/ops/cost.h"
 
+#include <sys/param.h>
+
 static void fill_block(struct schedule *schedule, struct block *block, bool is_ahead)
 {
     block->first = schedule->step_count;
@@ -20,6 +22,23 @@ static void fill_block(struct schedule *schedule, struct block *block, bool is_a
             schedule->blocks[schedule->block_count++].graph = subgraph->graph;
     }
     block->count = schedule->step_count - block->first;
+}
+
+static void count_passes(struct schedule *schedule)
+{
+    schedule->ahead_passes = 1;
+    for (const struct node *node = schedule->model->graph->last; node; node = node->previous) {
+        struct scheduled_node *step = &schedule->nodes[node->id];
+        step->keeps_rows = node_is(node, "KeepRows");
+        step->passes =
+            step->keeps_rows ? (uint32_t)node_int(node, "passes", 1) : MAX(step->passes, 1);
+        schedule->ahead_passes = MAX(schedule->ahead_passes, step->passes);
+        for (size_t i = 0; i < node->input_count; i++) {
+            const struct node *producer = value_producer(node->inputs[i]);
+            if (producer && schedule->nodes[producer->id].passes < step->passes)
+                schedule->nodes[producer->id].passes = step->passes;
+        }
+    }
 }
 
 static int lay_out_ahead_buffer(struct schedule *schedule, struct error *error)
@@ -46,6 +65,7 @@ int schedule_create(struct model *model, const struct constant_table *constants,
     schedule->block_count = BLOCK_FIRST_NESTED;
     for (uint32_t i = 0; i < schedule->block_count; i++)
         fill_block(schedule, &schedule->blocks[i], i == BLOCK_AHEAD);
+    count_passes(schedule);
     schedule_find_lifetimes(schedule);
     if (share)
         schedule_reuse_inputs(schedule);

@@ -59,7 +59,11 @@ struct scheduled_node {
     uint32_t start;    /* times; they differ for a node with subgraphs, which lie between */
     uint32_t end;
     uint32_t first_block;
-    double effort; /* of a step that runs ahead */
+
+    /* Of a step that runs ahead. */
+    double effort;
+    uint32_t passes; /* it runs in the last so many */
+    bool keeps_rows; /* so it must not run twice in one */
 };
 
 /* The steps of one graph. */
@@ -84,6 +88,7 @@ struct schedule {
     uint32_t storage_count;
     uint32_t block_count;
     uint32_t time_count;
+    uint32_t ahead_passes; /* that rebuild all of the rows that are kept; at least 1 */
     size_t ahead_bytes;
     bool is_dynamic; /* some step is not static */
     bool has_loop;

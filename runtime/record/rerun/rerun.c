@@ -159,6 +159,21 @@ static void miss_all(struct rerun_channel *channel)
     memset(channel->is_missed, true, channel->session.key_count);
 }
 
+/* With no idle time, room for work ahead helps only where that is reused. It must not take the room
+ * that other channels' states need. */
+static int plan_session(const struct rerun *rerun, struct session *session,
+                        const struct compiled_model *model, uint32_t keys, size_t *bytes,
+                        struct error *error)
+{
+    if (model->program->reuses_ahead) {
+        if (session_plan(session, &model->signature, keys, model->program, bytes, NULL) == 0 &&
+            *bytes <= (rerun->max_bytes - rerun->bytes) / 2)
+            return 0;
+        session_destroy(session);
+    }
+    return session_plan(session, &model->signature, keys, NULL, bytes, error);
+}
+
 static int create_session(struct rerun *rerun, struct rerun_channel *channel,
                           const struct event_header *header, struct compiled_model *model,
                           struct error *error)
@@ -168,7 +183,7 @@ static int create_session(struct rerun *rerun, struct rerun_channel *channel,
     if (header->keys == 0 || header->keys > MAX_KEYS)
         return fail(error, -EINVAL, "a channel has %u keys", header->keys);
     channel->model = compiled_model_retain(model);
-    int status = session_plan(session, &model->signature, header->keys, NULL, &bytes, error);
+    int status = plan_session(rerun, session, model, header->keys, &bytes, error);
     if (status == 0 && bytes > rerun->max_bytes - rerun->bytes)
         status =
             fail(error, -ENOSPC, "the states take more than %s", size_text(rerun->max_bytes).text);

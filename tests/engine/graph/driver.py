@@ -13,8 +13,6 @@ from tests.support import BUILD
 
 DRIVER = BUILD / "tests/engine/graph/engine_driver"
 
-PENDING = 1
-
 
 class Engine:
     """`options` are keys and values. Dead memory is poisoned unless `check` says otherwise."""
@@ -74,16 +72,11 @@ class Engine:
     def work_ahead(self, inputs, restart=True, most=None):
         """Gives the number of slices that it took; with `most`, it can stop unfinished."""
         self._write(inputs)
-        slices, self.slice_costs = 0, []
-        while slices != most:
-            answer = self._ask(f"ahead {int(restart and slices == 0)}")
-            assert answer["status"] >= 0, answer["message"]
-            assert answer["allocations"] == 0
-            slices += 1
-            self.slice_costs.append(answer["arithmetic"])
-            if answer["status"] != PENDING:
-                break
-        return slices
+        answer = self._ask(f"{'ahead' if restart else 'go_on'} {most or 1 << 30}")
+        assert answer["status"] >= 0, answer["message"]
+        assert answer["allocations"] == 0
+        self.slice_costs = answer["arithmetic"]
+        return len(self.slice_costs)
 
     def open(self, keys):
         """Starts a session, and gives its bytes."""
@@ -96,6 +89,10 @@ class Engine:
         assert self.last["status"] == 0, self.last["message"]
         assert self.last["allocations"] == 0
         return np.load(self._path / "output_0.npy")
+
+    def skip(self, key, inputs):
+        self._write(inputs)
+        assert self._ask(f"skip {key}")["status"] == 0
 
     def reset(self, key):
         self._ask(f"reset {key}")

@@ -5,7 +5,8 @@
  * Each line of input is a command, and gets a line of JSON. Tensors are input_N.npy and
  * output_N.npy in FOLDER.
  *
- *   ahead RESTART   a slice of the work ahead, which sees only the states and the past rows
+ *   ahead SLICES    at most so many of the work ahead, which sees only states and past rows
+ *   go_on SLICES    the same, from where that stopped
  *   run BYTES       with that much room for each output
  *   set INDEX       input_0.npy becomes that constant, in a new generation
  *   starve          loads the model again and again, with each allocation failing in turn
@@ -16,6 +17,7 @@
  *
  *   open KEYS
  *   tick KEY
+ *   skip KEY        its rows enter the windows without a run
  *   reset KEY
  *   idle SLICES     at most so many */
 #include "backends/native/program.h"
@@ -223,20 +225,25 @@ bool __wrap_batch_multiply(struct op_batch *batch, struct matrix_product *produc
 static double run_slice(void)
 {
     const struct body *body = &((struct machine *)driver.instance)->frame->bodies[BLOCK_AHEAD];
-    size_t first = driver.job.step;
-    require(body->end - body->first < MAX_STEPS);
+    size_t first = driver.job.step, steps = (size_t)(body->end - body->first);
+    uint32_t rows =
+        MIN(driver.job.lag.rows, ((struct machine *)driver.instance)->schedule->ahead_passes);
+    require(steps < MAX_STEPS);
     piece_arithmetic = 0;
     native_backend.work_ahead(driver.executable, driver.instance,
                               &(struct ahead_job *){&driver.job}, 1, false);
     double sum = piece_arithmetic;
-    for (size_t i = first; i < driver.job.step; i++) {
-        sum += is_in_pieces[i] ? 0 : node_arithmetic(body->first[i].scheduled->node);
-        is_in_pieces[i] = false;
+    for (; rows > 0 && rows >= driver.job.lag.rows; rows--, first = 0) {
+        for (size_t i = first; i < (rows > driver.job.lag.rows ? steps : driver.job.step); i++) {
+            const struct scheduled_node *step = body->first[i].scheduled;
+            sum += is_in_pieces[i] || step->passes < rows ? 0 : node_arithmetic(step->node);
+            is_in_pieces[i] = false;
+        }
     }
     return sum;
 }
 
-static json_t *work_ahead(bool restart)
+static json_t *work_ahead(bool restart, size_t most)
 {
     struct run_tensor inputs[MAX_TENSORS] = {0};
     size_t count = driver.program->input_count;
@@ -248,15 +255,17 @@ static json_t *work_ahead(bool restart)
             spoil_last_row(item, inputs[i].data);
     }
     if (restart || driver.job.status != RUN_PENDING)
-        driver.job.step = driver.job.piece = 0;
+        driver.job = (struct ahead_job){.ahead = driver.job.ahead, .lag = AHEAD_FROM_NOTHING};
     driver.job.inputs = inputs;
     driver.job.error = &driver.error;
     driver.job.status = RUN_PENDING;
+    json_t *costs = json_array();
     size_t before = allocations;
-    double arithmetic = run_slice();
+    while (driver.job.status == RUN_PENDING && json_array_size(costs) < most)
+        json_array_append_new(costs, json_real(run_slice()));
     driver.job.inputs = NULL;
     json_t *answer = describe_call(driver.job.status, before);
-    json_object_set_new(answer, "arithmetic", json_real(arithmetic));
+    json_object_set_new(answer, "arithmetic", costs);
     for (size_t i = 0; i < count; i++)
         free(inputs[i].data);
     return answer;
@@ -283,7 +292,7 @@ static json_t *open_session(uint32_t keys)
     return json_integer((json_int_t)bytes);
 }
 
-static json_t *tick(uint32_t key)
+static json_t *tick(uint32_t key, bool runs)
 {
     const struct signature *signature = &driver.model->signature;
     struct run *request = &driver.request;
@@ -298,16 +307,17 @@ static json_t *tick(uint32_t key)
     }
     struct runner now = runner();
     const struct key *record = &driver.session.state->store.keys[key];
-    bool was_ready = record->ahead_for == now.generation;
+    bool was_ready = key_has_work_ahead(record, &now);
     size_t before = allocations;
-    int status = session_begin(&driver.session, &now, key, request);
-    if (status == 0)
+    int status = runs ? session_begin(&driver.session, &now, key, request)
+                      : session_skip(&driver.session, &now, key, request);
+    if (status == 0 && runs)
         status = session_run(&now, request);
-    if (status == 0)
+    if (status == 0 && runs)
         status = session_commit(&driver.session, key, request);
     json_t *answer = describe_call(status, before);
     json_object_set_new(answer, "was_ready", json_boolean(was_ready));
-    for (size_t i = 0; status == 0 && i < signature->outputs.count; i++) {
+    for (size_t i = 0; status == 0 && runs && i < signature->outputs.count; i++) {
         size_t index = signature->outputs.program_index[i];
         write_output(index, &request->outputs[index]);
     }
@@ -440,16 +450,16 @@ static void load(const char *path, char **words)
 static json_t *obey(const char *line)
 {
     size_t argument = strtoul(line + strcspn(line, " "), NULL, 10);
-    if (strncmp(line, "ahead ", 6) == 0)
-        return work_ahead(argument);
+    if (strncmp(line, "ahead ", 6) == 0 || strncmp(line, "go_on ", 6) == 0)
+        return work_ahead(line[0] == 'a', argument);
     if (strncmp(line, "run ", 4) == 0)
         return run(argument);
     if (strncmp(line, "set ", 4) == 0)
         return set_constant(argument);
     if (strncmp(line, "open ", 5) == 0)
         return open_session((uint32_t)argument);
-    if (strncmp(line, "tick ", 5) == 0)
-        return tick((uint32_t)argument);
+    if (strncmp(line, "tick ", 5) == 0 || strncmp(line, "skip ", 5) == 0)
+        return tick((uint32_t)argument, line[0] == 't');
     if (strncmp(line, "reset ", 6) == 0)
         return reset((uint32_t)argument);
     if (strncmp(line, "idle ", 5) == 0)

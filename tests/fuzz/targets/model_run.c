@@ -257,7 +257,8 @@ static int engine_run(struct engine *engine, enum round round)
         require(tries <= program->output_count + 1);
         if (!size_outputs(engine))
             return -ENOSPC;
-        struct ahead_job job = {engine->run.inputs, engine->run.ahead, .error = engine->run.error,
+        struct ahead_job job = {engine->run.inputs, engine->run.ahead, .lag = AHEAD_FROM_NOTHING,
+                                .error = engine->run.error,
                                 .status = program->ahead_bytes ? RUN_PENDING : 0};
         while (job.status == RUN_PENDING)
             native_backend.work_ahead(engine->executable, engine->instance,

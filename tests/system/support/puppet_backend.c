@@ -242,6 +242,7 @@ static void work_on_job(const struct executable *executable, struct ahead_job *j
     if (board->hold_work_ahead || ++job->step < SLICES)
         return;
     job->status = 0;
+    job->lag.rows = 0;
     *(int32_t *)job->ahead = (int32_t)(*executable->weight * (*(float *)job->inputs[1].data + 1));
     int state = (int)*(float *)job->inputs[1].data;
     if (state != 0) { /* which leaves out trials, on other threads */

@@ -9,6 +9,7 @@
 #include "engine/graph/passes/passes.h"
 #include "engine/ops/op.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* Gives an input whose one dynamic dimension has to be `size` a static shape. */
@@ -55,14 +56,13 @@ static void hand_over(const struct timings *timings, struct value *value)
     }
 }
 
-static double share_left(const struct timings *timings, const struct graph *graph)
+/* Of all nodes; or with `timings`, of those that are left for the tick. */
+static double graph_cost(const struct graph *graph, const struct timings *timings)
 {
-    double total = 0, left = 0;
-    for (const struct node *node = graph->first; node; node = node->next) {
-        total += node_cost(node);
-        left += runs_ahead(timings, node) ? 0 : node_cost(node);
-    }
-    return total > 0 ? left / total : 1;
+    double cost = 0;
+    for (const struct node *node = graph->first; node; node = node->next)
+        cost += timings && runs_ahead(timings, node) ? 0 : node_cost(node);
+    return cost;
 }
 
 /* Takes the single recurrent steps apart that the cuts have left. */
@@ -98,13 +98,18 @@ int model_work_ahead(struct model *model, const struct known_input *inputs, size
     int status = graph_walk(model->graph, pin_batch, NULL, error);
     if (status == 0)
         status = follow_windows(model, inputs, count, error);
+    if (status == 0)
+        status = timings_find(&timings, model, inputs, count, error);
+    double total = status == 0 ? graph_cost(model->graph, NULL) : 0;
+    if (status == 0)
+        status = model_reuse_rows(model, &timings, inputs, count, error);
     for (size_t i = 0; i <= COUNT_OF(steps) && status == 0; i++) {
         status = timings_find(&timings, model, inputs, count, error);
         if (status == 0 && i < COUNT_OF(steps))
             status = steps[i](model, &timings, error);
     }
     if (status == 0) {
-        *tick_share = share_left(&timings, model->graph);
+        *tick_share = total > 0 ? fmin(graph_cost(model->graph, &timings) / total, 1) : 1;
         for (const struct node *node = model->graph->first; node; node = node->next) {
             bool is_handed_over = runs_ahead(&timings, node) && !node_is(node, "Ahead");
             for (size_t i = 0; is_handed_over && i < node->output_count; i++)

@@ -4,6 +4,7 @@ runtime_sources += files(
   'masks.c',
   'parts.c',
   'recurrent.c',
+  'reuse.c',
   'sums.c',
   'tiles.c',
   'time_axis.c',

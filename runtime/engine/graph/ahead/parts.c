@@ -1,6 +1,7 @@
 /* The nodes that compute one part of a cut. */
 #include "engine/graph/ahead/cut.h"
 #include "engine/graph/ahead/recurrent.h"
+#include "engine/graph/ahead/window.h"
 #include "engine/ops/dense/quantized_matrix.h"
 #include "engine/ops/movement/movement.h"
 #include "engine/ops/quantized/quantized.h"
@@ -58,6 +59,8 @@ static struct value *take_span(struct node *place, struct value *value, int axis
 {
     if (span_length(span) == value->shape.dims[axis])
         return value;
+    if (is_kept_along(value, axis) && span_length(span) > 0)
+        return insert_kept_span(place, value, axis, span);
     if (value->is_constant && dequantizes_bytes(value->producer))
         return insert_dequantized_span(place, value->producer, axis, span);
     if (joined_axis(value) != axis || nesting == MAX_NESTING || span_length(span) == 0)

@@ -34,7 +34,7 @@ bool runs_ahead(const struct timings *timings, const struct node *node)
 
 static enum timing time_node(const struct timings *timings, const struct node *node)
 {
-    if (node_is(node, "Ahead"))
+    if (node_is(node, "Ahead") || node_is(node, "PastRow"))
         return AHEAD;
     if (!node->is_static)
         return AT_TICK;

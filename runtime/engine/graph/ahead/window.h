@@ -18,3 +18,12 @@ int model_split_windows(struct model *model, const struct known_input *inputs, s
 /* If the node is the last product of an attention whose mask hides all but `known_keys` keys from
  * its first queries, replaces it by one attention for those and one for the rest. */
 int split_masked_attention(struct node *node, int64_t known_keys, struct error *error);
+
+/* Where that pays, has the work ahead keep the positions that only move as the window does. */
+int model_reuse_rows(struct model *model, const struct timings *timings,
+                     const struct known_input *inputs, size_t count, struct error *error);
+
+/* For insert_span() during that pass: a span of rows that are kept is kept too. */
+bool is_kept_along(const struct value *value, int axis);
+struct value *insert_kept_span(struct node *place, const struct value *kept, int axis,
+                               struct axis_span span);

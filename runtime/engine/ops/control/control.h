@@ -11,6 +11,7 @@ struct graph *branch_always_taken(const struct node *node);
 
 extern const struct op branch_ops[];
 extern const struct op loop_ops[];
+extern const struct op past_row_ops[];
 
 /* Fails unless the node has that subgraph, and it has that many inputs and outputs. */
 int find_subgraph(const struct node *node, const char *name, size_t input_count,

@@ -69,6 +69,6 @@ static const struct op marker_ops[] = {
     {0},
 };
 
-static const struct op *const ops[] = {branch_ops, loop_ops, marker_ops, NULL};
+static const struct op *const ops[] = {branch_ops, loop_ops, marker_ops, past_row_ops, NULL};
 
 const struct op_family control_family = {.name = "control", .ops = ops};

@@ -43,6 +43,7 @@ static const struct rule rules[] = {
     {"GlobalAveragePool", GLOBAL_POOL, "ReduceMean", 0},
     {"GlobalMaxPool", GLOBAL_POOL, "ReduceMax", 0},
     {"IntegerConv", INTEGER_CONV, "ChannelsLastIntegerConv", 0},
+    {"KeepRows", ONE_AXIS, NULL, 0},
     {"MaxPool", POOL, "ChannelsLastMaxPool", 0},
     {"Pad", PAD, NULL, 0},
     {"ReduceMax", LISTED_AXES, NULL, 1},
