@@ -1,6 +1,7 @@
 """Models beyond the caches, embedded and called from Python, on one core and on two."""
 
 import hashlib
+import logging
 import subprocess
 import sys
 import time
@@ -11,10 +12,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
+from onnxruntime import quantization
 
 from ..cases import TOLERANCE, Tensors, open_session, published_case, without_zip_map
 from ..host import cache_bytes
@@ -87,6 +90,23 @@ def generated(build: Callable[[Graph], None], lab: Lab) -> Model:
     return Model(path, [{port.name: values} for values in inputs])
 
 
+def quantized(build: Callable[[Graph], None], form: str, lab: Lab) -> Model:
+    """Statically, with a scale for each filter. Unsigned levels are ONNX Runtime's fastest."""
+    model, path = generated(build, lab), lab.scratch / "quantized.onnx"
+    samples = SimpleNamespace(get_next=partial(next, iter(model.feeds), None))
+    logging.disable(logging.WARNING)
+    quantization.quantize_static(
+        model.path,
+        path,
+        samples,
+        quantization.QuantFormat[form],
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
+    logging.disable(logging.NOTSET)
+    return Model(path, model.feeds, QUANTIZED_TOLERANCE)
+
+
 def perceptron_beyond_l2(graph: Graph) -> None:
     """Three wide layers, the first of which has as many inputs as make 1.7 times L2 in all."""
     weights, outputs = int(1.7 * cache_bytes(2) / 4), 12
@@ -110,8 +130,10 @@ MODELS: dict[str, Callable[[Lab], Model]] = {
     "minilm": partial(minilm, "model.onnx", TOLERANCE),
     "minilm_quantized": partial(minilm, "model_quantized.onnx", QUANTIZED_TOLERANCE),
     "resnet18": partial(generated, resnet18),
+    "resnet18_qdq": partial(quantized, resnet18, "QDQ"),
+    "resnet18_qoperator": partial(quantized, resnet18, "QOperator"),
 }
-ON_ONE_CORE = ["minilm", "minilm_quantized", "resnet18"]
+ON_ONE_CORE = ["minilm", "minilm_quantized", "resnet18", "resnet18_qdq", "resnet18_qoperator"]
 ON_TWO_CORES = ["beyond_l2", "falcon_g1", "minilm", "resnet18"]
 
 
@@ -160,13 +182,14 @@ def large(lab: Lab, names: Collection[str] = ()) -> Iterator[Line]:
     """The p50 of an embedded channel against ONNX Runtime, both from Python and on one core.
 
     `minilm` is `Xenova/all-MiniLM-L6-v2` at 32 tokens, which is downloaded once. `resnet18` takes
-    an image of 224 by 224, and has random weights.
+    an image of 224 by 224, and has random weights. ONNX Runtime's quantizer makes its two forms
+    in bytes.
     """
 
     def row(name: str, model: Model) -> Row:
         with pinned(lab.cpus.client):
             ours, peer = compare(lab, model, [1])
-        return faster(f"`{name}`", ours, peer, "≥ 1.2")
+        return faster(f"`{name}`", ours, peer, "≥ 1" if name.startswith("resnet18_") else "≥ 1.2")
 
     return each_model(lab, names or ON_ONE_CORE, row)
 

@@ -317,6 +317,34 @@ def test_operators_between_quantized_tensors(dtype):
             assert errors.mean() < 0.01, label
 
 
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(BYTES, BYTES)))
+def test_element_wise_nodes_on_bytes_round_as_their_steps_do(left, right):
+    batch, steps = Batch(), np.array([0.0213, 0.0171, 0.0297], np.float32)
+
+    def real(array, step):
+        value = batch.step("DequantizeLinear", array, scale(step), zero(17, array.dtype))
+        return value, (array.astype(np.float32) - 17) * step
+
+    def add_quantized(value, expected):
+        limits = np.iinfo(right)
+        expected = (np.rint(expected / steps[2]) + 90).clip(limits.min, limits.max).astype(right)
+        batch.add("QuantizeLinear", value, scale(steps[2]), zero(90, right), expected=expected)
+
+    for shape, other in [((5,), (5,)), ((3, 347), (3, 347)), ((3, 347), (347,)), ((1100,), (1,))]:
+        for op_type, function in [("Add", np.add), ("Mul", np.multiply), ("Sub", np.subtract)]:
+            a, b = (
+                real(levels(shape, left), steps[0]),
+                real(np.flip(levels(other, right)).copy(), steps[1]),
+            )
+            add_quantized(batch.step(op_type, a[0], b[0]), function(a[1], b[1]))
+        a = real(levels(shape, left), steps[0])
+        add_quantized(batch.step("LeakyRelu", a[0], alpha=0.25), np.maximum(a[1], a[1] / 4))
+        add_quantized(*[random_array(shape) * 3] * 2)
+        value, expected = real(levels(shape, left), steps[1])
+        batch.add("Identity", value, expected=expected)
+    batch.check(ISAS, 0)
+
+
 def test_sixteen_bits_in_the_microsoft_domain():
     batch = Batch(opset=17)
     range_ = scale(0.001, 3), zero(30000, np.uint16, 3)

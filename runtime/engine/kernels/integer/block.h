@@ -6,7 +6,6 @@
 #include "engine/kernels/integer/dots.h"
 
 #define EACH_BYTE 0x01010101u
-#define PANEL_VECTORS (INTEGER_PANEL / VEC_WIDTH)
 
 struct row_block {
     size_t first, count;
@@ -24,13 +23,6 @@ VEC_INLINE void look_ahead(struct strip_lookahead *ahead)
 {
     __builtin_prefetch((const void *)ahead->address, 0, 2); /* NOLINT: it can lie past B */
     ahead->address += ahead->step;
-}
-
-VEC_INLINE words load_words(const void *from)
-{
-    words x;
-    memcpy(&x, from, sizeof x);
-    return x;
 }
 
 VEC_INLINE uint32_t zero_at(const struct zero_points *zeros, size_t index)

@@ -17,6 +17,15 @@ typedef uint16_t half_words __attribute__((vector_size(sizeof(vec))));
 typedef int32_t signed_words __attribute__((vector_size(sizeof(vec))));
 typedef int16_t signed_half_words __attribute__((vector_size(sizeof(vec))));
 
+#define PANEL_VECTORS (INTEGER_PANEL / VEC_WIDTH)
+
+VEC_INLINE words load_words(const void *from)
+{
+    words x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
 VEC_INLINE words splat_word(uint32_t x)
 {
     return (words){0} + x;

@@ -1,8 +1,6 @@
 /* From the sums of a strip to C: zero points, offsets, scales, biases and requantization. */
 #include "engine/kernels/integer/block.h"
-
-/* Added to a level, it leaves that in the float's low byte. */
-#define LEVEL_TO_LOW_BYTE 0x1.8p23f
+#include "engine/kernels/integer/levels.h"
 
 enum result_kind { RESULT_SUMS, RESULT_FLOATS, RESULT_LEVELS, RESULT_BYTES };
 
@@ -60,29 +58,6 @@ VEC_INLINE void store_transposed(const struct integer_product *product,
                           square[i], rows, kind);
     }
 }
-
-VEC_INLINE vec round_to_level(vec x, struct requantization levels, enum result_kind kind)
-{
-    vec level = vec_max(vec_round(x) + levels.zero, vec_splat(levels.lowest));
-    level = vec_min(level, vec_splat(levels.lowest + UINT8_MAX));
-    return kind == RESULT_BYTES ? level + LEVEL_TO_LOW_BYTE : level;
-}
-
-#if defined(KERNEL_ISA_AVX2)
-/* The bytes of a panel, for which saturating packs do most of the clamping. */
-VEC_INLINE void store_panel_levels(uint8_t *to, const vec *x, struct requantization levels)
-{
-    vec limit = vec_splat(INT16_MAX);
-    __m256i rounded = _mm256_packs_epi32(_mm256_cvtps_epi32(vec_min(limit, x[0])),
-                                         _mm256_cvtps_epi32(vec_min(limit, x[1])));
-    rounded = _mm256_adds_epi16(rounded, _mm256_set1_epi16((int16_t)(levels.zero - levels.lowest)));
-    __m128i bytes =
-        _mm_packus_epi16(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
-    bytes = _mm_add_epi8(_mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)),
-                         _mm_set1_epi8((int8_t)levels.lowest));
-    _mm_storeu_si128((void *)to, bytes);
-}
-#endif
 
 /* What is the same down a vector of columns. */
 struct column_terms {
@@ -155,16 +130,14 @@ VEC_INLINE void finish_group(const struct integer_product *product, const struct
             for (size_t v = 0; v < vectors; v++)
                 results[v] /= levels.scale;
         }
-#if defined(KERNEL_ISA_AVX2)
         if (kind == RESULT_BYTES && is_usual && !is_transposed) {
             store_panel_levels((uint8_t *)c + at, results, levels);
             continue;
         }
-#endif
         UNROLLED
         for (size_t v = 0; v < vectors; v++) {
             if (kind >= RESULT_LEVELS)
-                results[v] = round_to_level(results[v], levels, kind);
+                results[v] = round_to_level(results[v], levels, kind == RESULT_BYTES);
             if (is_transposed)
                 sums[v] = load_words(&results[v]);
             else

@@ -1,7 +1,7 @@
 /* Exact products of 8-bit integers. */
 #pragma once
 
-#include "engine/kernels/isa.h"
+#include "engine/kernels/integer/integer.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -70,12 +70,6 @@ struct zero_points {
     const uint8_t *levels;
     size_t stride; /* 0 or 1 */
     uint8_t flip;  /* BYTE_SIGN if that type is signed */
-};
-
-/* A float x becomes the level round(x / scale) + zero, from `lowest` to 255 more. */
-struct requantization {
-    float scale, zero, lowest;
-    bool in_bytes; /* or else in floats */
 };
 
 /* C[row, column] is offset[column] plus the sum over k of (A[row, k] - zero[row]) times

@@ -67,7 +67,8 @@ enum operation {
     OPERATION_COUNT
 };
 
-#define CHAIN_INPUTS 7
+/* A quantized sum has two operands and three pairs of a scale and a zero point. */
+#define CHAIN_INPUTS 8
 #define CHAIN_STEPS 16
 #define STEP_SOURCES 3
 
@@ -86,7 +87,7 @@ struct chain {
     uint8_t step_count;
     uint8_t converts; /* whether any of these types is not float32 */
     uint8_t output_type;
-    uint8_t input_types[CHAIN_INPUTS + 1];
+    uint8_t input_types[CHAIN_INPUTS];
     struct chain_step steps[CHAIN_STEPS];
 };
 

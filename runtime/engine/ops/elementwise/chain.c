@@ -123,6 +123,8 @@ static int fused_prepare(struct op_prepare *prepare)
     if (status == 0)
         status = chain_prepare(prepare, prepare->inputs);
     if (status == 0)
+        status = byte_chain_prepare(prepare);
+    if (status == 0)
         join_centering(&params->chain, &params->walk);
     return status;
 }

@@ -40,6 +40,9 @@ int elementwise_output(struct op_prepare *prepare);
 /* Plans params->chain, which has its steps and its count of inputs, over `inputs`. */
 int chain_prepare(struct op_prepare *prepare, const struct tensor *const *inputs);
 
+/* Gives a prepared Chain node a faster run, if it is one of the usual ones on bytes. */
+int byte_chain_prepare(struct op_prepare *prepare);
+
 /* Reads an attribute that holds a type; with no fallback it is required. */
 int elementwise_read_type(const struct node *node, const char *attribute, ringside_type fallback,
                           ringside_type *type, struct error *error);

@@ -1,5 +1,6 @@
 runtime_sources += files(
   'arithmetic.c',
+  'byte_chain.c',
   'cast.c',
   'chain.c',
   'evaluate.c',

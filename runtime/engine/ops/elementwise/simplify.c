@@ -83,14 +83,23 @@ struct value *insert_float_levels(struct node *place, struct value *bytes)
     return insert_cast(place, bytes, RINGSIDE_FLOAT32);
 }
 
+/* Whether the levels are best read as bytes, which are there anyway or take less time to write. */
+static bool keeps_bytes(const struct value *bytes)
+{
+    const struct node *level = value_producer(node_input(value_producer(bytes), 0));
+    return bytes->use_count > 1 || node_is(value_producer(node_input(level, 0)), "IntegerConv");
+}
+
 int rewrite_dequantize(struct node *node, struct error *error)
 {
     (void)error;
     if (!is_plain_quantization(node, node->outputs[0]->type, node->inputs[0]->type))
         return 0;
+    struct value *bytes = node->inputs[0];
+    struct value *levels = keeps_bytes(bytes) ? insert_cast(node, bytes, RINGSIDE_FLOAT32)
+                                              : insert_float_levels(node, bytes);
     value_replace(node->outputs[0],
-                  INSERT(node, "ValueOfLevel", insert_float_levels(node, node->inputs[0]),
-                         float_scalar(node, node->inputs[1]),
+                  INSERT(node, "ValueOfLevel", levels, float_scalar(node, node->inputs[1]),
                          float_scalar(node, node_input(node, 2))));
     return 0;
 }

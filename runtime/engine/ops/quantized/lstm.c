@@ -27,7 +27,8 @@ static void add_product(const struct op_call *call, size_t weights, size_t direc
     size_t stride = scales->shape.rank == 2, first = direction * (stride ? width : 1);
     uint8_t *levels = scratch_at(call, lstm->levels), zero = (uint8_t)range.zero;
     int32_t *sums = scratch_at(call, lstm->sums);
-    kernels->quantize(levels, values, range, batch * depth);
+    kernels->quantize(levels, values, (struct requantization){range.scale, range.zero, 0, true},
+                      batch * depth);
     integer_multiply(&(struct integer_product){
         .rows = batch,
         .columns = width,
