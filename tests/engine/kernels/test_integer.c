@@ -170,6 +170,21 @@ TEST_EACH_ISA(sums_are_exact_at_the_bounds_of_pairs_and_runs)
     }
 }
 
+TEST_EACH_ISA(rows_can_start_and_end_with_zeros)
+{
+    enum { ROWS = 17, COLUMNS = 16, DEPTH = 173 };
+    static const uint8_t zero = 3;
+    uint8_t *a = gathered_bytes((size_t)ROWS * DEPTH, 0, 40, 40, 89);
+    for (size_t row = 0; row < ROWS; row++) {
+        memset(a + row * DEPTH, 0, 7 * row);
+        memset(a + (row + 1) * DEPTH - 6 * row, 0, 6 * row);
+    }
+    check_operands((struct integer_product){ROWS, COLUMNS, DEPTH, a, .a_zeros = {&zero},
+                                            .b_zeros = {&zero}, .c_row_stride = COLUMNS,
+                                            .c_column_stride = 1},
+                   random_bytes((size_t)DEPTH * COLUMNS));
+}
+
 static void check_depthwise(size_t rows, size_t columns, size_t depth, unsigned form)
 {
     uint8_t *a = random_bytes(rows * depth * columns + INTEGER_PANEL);

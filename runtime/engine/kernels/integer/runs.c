@@ -43,6 +43,11 @@ struct staged_rows {
     enum height_bound bound;
     struct excess *excesses;
     size_t ends[INTEGER_BLOCK_ROWS + 1]; /* row r has the excesses from ends[r] to ends[r + 1] */
+
+    /* Outside these quads, a tile's heights are all 0, as at the padded edges of an image. */
+    struct quad_span {
+        size_t first, end;
+    } spans[INTEGER_BLOCK_ROWS / TILE_ROWS];
 };
 
 VEC_INLINE __m256i load_chunk(const void *from)
@@ -215,6 +220,30 @@ static bool stage_block(const struct integer_product *product, struct row_block 
     return stage_rows(product, block, staged, base_below(mean, PAIR_BASE_DEPTH), BOUND_PAIRS);
 }
 
+VEC_INLINE bool is_flat(const struct staged_rows *staged, size_t tile, size_t chunk)
+{
+    const uint32_t *heights =
+        staged->heights + tile * TILE_ROWS * staged->pitch + chunk * CHUNK_QUADS;
+    __m256i any = _mm256_setzero_si256();
+    UNROLLED
+    for (size_t row = 0; row < TILE_ROWS; row++)
+        any = _mm256_or_si256(any, load_chunk(heights + row * staged->pitch));
+    return _mm256_testz_si256(any, any);
+}
+
+static void find_spans(struct staged_rows *staged, size_t rows, size_t quads)
+{
+    for (size_t tile = 0; tile < rows / TILE_ROWS; tile++) {
+        size_t first = 0, end = (quads + CHUNK_QUADS - 1) / CHUNK_QUADS;
+        while (first + 1 < end && is_flat(staged, tile, first))
+            first++;
+        while (first + 1 < end && is_flat(staged, tile, end - 1))
+            end--;
+        end *= CHUNK_QUADS;
+        staged->spans[tile] = (struct quad_span){first * CHUNK_QUADS, end < quads ? end : quads};
+    }
+}
+
 struct panel_pass {
     const struct staged_rows *staged;
     const uint8_t *lines;
@@ -270,7 +299,9 @@ VEC_INLINE void add_run(__m256i *sums, int rows, const uint32_t *a, size_t pitch
 /* Beside runs, only the sums of one row fit in registers. */
 VEC_INLINE void multiply_tile(struct panel_pass *pass, size_t row, int rows, int length)
 {
-    size_t pitch = pass->staged->pitch, quads = pass->quads, quad = 0;
+    struct quad_span span =
+        rows > 1 ? pass->staged->spans[row / TILE_ROWS] : (struct quad_span){0, pass->quads};
+    size_t pitch = pass->staged->pitch, quads = span.end, quad = span.first;
     const uint32_t *a = pass->staged->heights + row * pitch;
     const uint8_t *lines = pass->lines;
     struct strip_lookahead ahead = pass->ahead;
@@ -366,6 +397,7 @@ bool ISA_NAME(multiply_in_runs)(const struct integer_product *product, struct ro
     if (product->columns < MIN_COLUMNS || product->depth < MIN_DEPTH ||
         product->depth > UINT32_MAX || !stage_block(product, block, &staged))
         return false;
+    find_spans(&staged, block->count, integer_quads(product->depth));
     for (size_t column = 0; column < product->columns; column += INTEGER_PANEL)
         multiply_panel(product, block, &staged, column);
     return true;
