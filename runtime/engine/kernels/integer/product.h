@@ -53,7 +53,7 @@ static inline size_t integer_packed_bytes(size_t depth, size_t columns)
     return integer_panels(columns) * integer_panel_bytes(depth);
 }
 
-/* The scratch of a product is so many rows, of so many bytes: two for each element, and a line
+/* The scratch of a product is so many rows, of so many bytes: three for each element, and a line
  * more. */
 static inline size_t integer_scratch_rows(size_t rows)
 {
@@ -62,7 +62,7 @@ static inline size_t integer_scratch_rows(size_t rows)
 
 static inline size_t integer_scratch_pitch(size_t depth)
 {
-    return ((depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 2 + 1) * INTEGER_LINE_BYTES;
+    return ((depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 3 + 1) * INTEGER_LINE_BYTES;
 }
 
 /* The zero points of A's rows or B's columns, of the same type as that side was given in. */

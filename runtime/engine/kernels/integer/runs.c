@@ -6,6 +6,8 @@
  *   an excess               for the few levels that lie outside those bounds, which are listed */
 #include "engine/kernels/integer/block.h"
 
+#include <sys/param.h>
+
 #if defined(__AVX2__)
 
 enum height_bound {
@@ -36,11 +38,19 @@ struct excess {
     int16_t amounts[2];
 };
 
-/* The excesses follow the rows of heights in the scratch. */
+/* A chunk with excesses. They are listed afterwards, since a branch for each would be a surprise.
+ */
+struct moved_chunk {
+    uint32_t quad, row;
+    uint32_t bytes; /* a bit for each level that has one */
+};
+
+/* Its three arrays are the scratch. */
 struct staged_rows {
     uint32_t *heights;
     size_t pitch; /* in words */
     enum height_bound bound;
+    struct moved_chunk *moved;
     struct excess *excesses;
     size_t ends[INTEGER_BLOCK_ROWS + 1]; /* row r has the excesses from ends[r] to ends[r + 1] */
 
@@ -88,34 +98,49 @@ VEC_INLINE __m256i heights_of(__m256i levels, __m256i bases, enum height_bound b
     return _mm256_min_epu8(heights, limits);
 }
 
-/* The state of staging a block. */
 struct staging {
     __m256i bases, sums;
-    struct excess *end;
-    const struct excess *limit;
-    bool has_overflowed;
+    struct moved_chunk *end;
 };
 
-VEC_INLINE void stage_chunk(struct staging *staging, uint32_t *row, size_t quad, __m256i levels,
-                            enum height_bound bound)
+VEC_INLINE void stage_chunk(struct staging *staging, uint32_t *heights, size_t row, size_t quad,
+                            __m256i levels, enum height_bound bound)
 {
-    __m256i heights = heights_of(levels, staging->bases, bound);
-    _mm256_storeu_si256((void *)(row + quad), heights);
+    __m256i chunk = heights_of(levels, staging->bases, bound);
+    _mm256_storeu_si256((void *)(heights + quad), chunk);
     staging->sums = add_bytes(staging->sums, levels);
-    __m256i kept = _mm256_add_epi8(heights, staging->bases);
-    uint32_t moved = ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(levels, kept));
-    if (bound == BOUND_NONE || __builtin_expect(!moved, 1))
+    if (bound == BOUND_NONE)
         return;
-    uint8_t above[CHUNK_BYTES], below[CHUNK_BYTES];
-    _mm256_storeu_si256((void *)above, _mm256_subs_epu8(levels, kept));
-    _mm256_storeu_si256((void *)below, _mm256_subs_epu8(kept, levels));
-    for (; moved && staging->end < staging->limit; moved &= moved - 1) {
-        unsigned i = (unsigned)__builtin_ctz(moved);
-        int16_t amount = (int16_t)(above[i] - below[i]);
-        *staging->end++ = (struct excess){
-            (uint32_t)(quad + i / INTEGER_QUAD), 1u << 8 * (i % INTEGER_QUAD), {amount, amount}};
+    __m256i kept = _mm256_add_epi8(chunk, staging->bases);
+    uint32_t moved = ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(levels, kept));
+    *staging->end = (struct moved_chunk){(uint32_t)quad, (uint32_t)row, moved};
+    staging->end += moved != 0;
+}
+
+/* False if there are more than `allowed`. */
+static bool list_excesses(const struct integer_product *product, const struct row_block *block,
+                          struct staged_rows *staged, uint8_t base, const struct moved_chunk *end,
+                          size_t allowed)
+{
+    const uint8_t *levels = product->a + block->first * product->depth;
+    size_t count = 0;
+    memset(staged->ends, 0, (block->count + 1) * sizeof *staged->ends);
+    for (const struct moved_chunk *chunk = staged->moved; chunk < end; chunk++) {
+        const uint8_t *a = levels + chunk->row * product->depth;
+        const uint8_t *heights = (const uint8_t *)(staged->heights + chunk->row * staged->pitch);
+        for (uint32_t moved = chunk->bytes; moved; moved &= moved - 1) {
+            if (count == allowed)
+                return false;
+            size_t k = (size_t)chunk->quad * INTEGER_QUAD + (size_t)__builtin_ctz(moved);
+            int16_t amount = (int16_t)((a[k] ^ product->a_zeros.flip) - base - heights[k]);
+            staged->excesses[count++] = (struct excess){
+                (uint32_t)(k / INTEGER_QUAD), 1u << 8 * (k % INTEGER_QUAD), {amount, amount}};
+        }
+        staged->ends[chunk->row + 1] = count;
     }
-    staging->has_overflowed |= moved != 0;
+    for (size_t row = 0; row < block->count; row++)
+        staged->ends[row + 1] = MAX(staged->ends[row], staged->ends[row + 1]);
+    return true;
 }
 
 /* The last bytes of a row, which are fewer than a chunk, and then `fill`. */
@@ -154,25 +179,24 @@ VEC_INLINE bool stage_rows(const struct integer_product *product, struct row_blo
     size_t allowed = allowed_excesses(product, rows, bound), for_each = allowed / rows + 1;
     const uint8_t *a = product->a + block->first * depth, *end = product->a + product->rows * depth;
     __m256i flip = _mm256_set1_epi8((char)product->a_zeros.flip);
-    struct staging staging = {.bases = _mm256_set1_epi8((char)base), .end = staged->excesses};
+    struct staging staging = {.bases = _mm256_set1_epi8((char)base), .end = staged->moved};
     __m256i fill = _mm256_xor_si256(staging.bases, flip);
     uint32_t filled = rest ? base * (uint32_t)(CHUNK_BYTES - rest) : 0;
     staged->bound = bound;
-    for (size_t row = 0; row < rows && !staging.has_overflowed; row++, a += depth) {
+    for (size_t row = 0; row < rows; row++, a += depth) {
         uint32_t *heights = staged->heights + row * staged->pitch;
-        size_t so_far = (row + borrowed_rows) * for_each;
-        staging.limit = staged->excesses + (so_far < allowed ? so_far : allowed);
         staging.sums = _mm256_setzero_si256();
         for (size_t k = 0; k < whole; k += CHUNK_BYTES)
-            stage_chunk(&staging, heights, k / INTEGER_QUAD,
+            stage_chunk(&staging, heights, row, k / INTEGER_QUAD,
                         _mm256_xor_si256(load_chunk(a + k), flip), bound);
         if (rest)
-            stage_chunk(&staging, heights, whole / INTEGER_QUAD,
+            stage_chunk(&staging, heights, row, whole / INTEGER_QUAD,
                         _mm256_xor_si256(load_rest(a + whole, rest, end, fill), flip), bound);
-        staged->ends[row + 1] = (size_t)(staging.end - staged->excesses);
+        if ((size_t)(staging.end - staged->moved) > (row + borrowed_rows) * for_each)
+            return false;
         note_staged_row(product, block, row, (uint32_t)total_of(staging.sums) - filled, base);
     }
-    return !staging.has_overflowed;
+    return list_excesses(product, block, staged, base, staging.end, allowed);
 }
 
 /* Of the middle row, which stands for all. */
@@ -208,8 +232,9 @@ static bool stage_block(const struct integer_product *product, struct row_block 
     /* An odd number of chunks spreads the rows over the cache's sets. */
     staged->pitch = ((product->depth + CHUNK_BYTES - 1) / CHUNK_BYTES | 1) * CHUNK_QUADS;
     staged->heights = product->scratch;
-    staged->excesses = (struct excess *)(staged->heights + block->count * staged->pitch);
-    staged->ends[0] = 0;
+    staged->moved = (struct moved_chunk *)(staged->heights + block->count * staged->pitch);
+    staged->excesses =
+        (struct excess *)(staged->moved + block->count * staged->pitch / CHUNK_QUADS);
     const struct integer_runs *runs = runs_of(product, 0);
     uint8_t mean = mean_level(product, block);
     if (runs->are_common &&
