@@ -80,7 +80,8 @@ TEST(a_shared_product_has_the_bits_of_a_whole_one)
     const unsigned cases = 60;
     for (unsigned i = 0; i < cases; i++) {
         bool is_tall = i % 2;
-        size_t rows = is_tall ? between(32, 150) : between(1, 8), depth = between(100, 200);
+        size_t rows = is_tall ? between(32, 150) : between(1, i % 4 ? 8 : 60),
+               depth = between(100, 200);
         size_t columns = is_tall ? between(1, 100) : between(128, 700);
         struct matrix_product product = {
             .rows = rows,
@@ -132,6 +133,8 @@ static struct convolution some_convolution(unsigned index)
             {between(40, 90), 30, 1, 16, between(16, 40)},
             {between(14, 16), 14, 1, 32, between(128, 200)},
             {between(30, 50), 24, 1, 32, 32},
+            {between(5, 7), 7, 1, 16, between(400, 900)},
+            {between(150, 200), 40, 1, 16, 48},
             {1, between(1500, 4000), 1, 16, 20},
             {between(20, 30), 25, between(2, 9), 3, between(5, 20)},
             {between(20, 40), 35, between(10, 40), 1, 1},
@@ -156,7 +159,7 @@ static struct convolution some_convolution(unsigned index)
 
 TEST(a_shared_convolution_has_the_bits_of_a_whole_one)
 {
-    const unsigned cases = 63;
+    const unsigned cases = 81;
     pool[100] = 1e6f; /* too much for Winograd's method in the first band */
     for (unsigned i = 0; i < cases; i++) {
         struct convolution convolution = some_convolution(i);

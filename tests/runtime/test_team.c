@@ -1,10 +1,11 @@
 #include "base/fpmode.h"
-#include "base/threads/team.h"
+#include "base/threads/deal.h"
 #include "harness.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #define PARTS 4
 
@@ -196,5 +197,49 @@ TEST(a_forked_child_gets_helpers_of_its_own)
     CHECK(run_on_helper(do_nothing));
     CHECK_EQUAL(exit_status(start_child(lead_in_child)), 0);
     EVENTUALLY(run_on_helper(do_nothing));
+    team_stop(&team);
+}
+
+enum { ITEMS = 23 };
+static unsigned takers[ITEMS]; /* the part's index, plus 1 */
+static atomic_uint items_done;
+
+/* With a context, the leader stays in its first item until the others have done all the rest. */
+static void take_item(const void *context, struct team_part part, size_t item)
+{
+    CHECK_EQUAL(takers[item], 0);
+    takers[item] = part.index + 1;
+    if (context && part.index == 0 && part.count > 1)
+        EVENTUALLY(items_done == ITEMS - 1);
+    items_done++;
+}
+
+static void deal_checked(size_t items, const void *context)
+{
+    memset(takers, 0, sizeof takers);
+    items_done = 0;
+    team.resting = 0;
+    team_deal(PARTS, items, take_item, context);
+    CHECK_EQUAL(items_done, items);
+    for (size_t item = 0; item < items; item++)
+        CHECK(takers[item] > 0);
+}
+
+TEST(each_dealt_item_is_taken_once)
+{
+    lead_full_team();
+    for (size_t round = 0; round < 200; round++)
+        deal_checked(round % (ITEMS + 1), NULL);
+    team_stop(&team);
+}
+
+TEST(the_others_take_the_items_of_a_slow_core)
+{
+    lead_full_team();
+    deal_checked(ITEMS, &team);
+    unsigned by_leader = 0;
+    for (size_t item = 0; item < ITEMS; item++)
+        by_leader += takers[item] == 1;
+    CHECK_AT_MOST(by_leader, 1);
     team_stop(&team);
 }

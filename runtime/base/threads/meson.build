@@ -1,1 +1,1 @@
-runtime_sources += files('interrupt.c', 'mailbox.c', 'pool.c', 'reclaim.c', 'team.c', 'thread.c')
+runtime_sources += files('deal.c', 'interrupt.c', 'mailbox.c', 'pool.c', 'reclaim.c', 'team.c', 'thread.c')

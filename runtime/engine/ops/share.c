@@ -1,5 +1,9 @@
 #include "engine/ops/share.h"
 
+#include "base/threads/deal.h"
+
+#include <sys/param.h>
+
 /* About two microseconds' multiply-adds. Handing a part over and back takes most of one. */
 #define MIN_PART_WORK (128.0 * 1024)
 
@@ -9,6 +13,12 @@
 /* Weights of which every core can keep a copy. Cut by rows, the activations then stay with their
  * core from layer to layer. */
 #define MAX_COPIED_WEIGHTS ((size_t)32 << 10)
+
+/* With fewer rows, it matters more that a core keeps its weights than that no core waits. */
+#define MIN_DEALT_ROWS 8
+
+/* Each dealt panel reads all of A, which therefore has to stay in L2. */
+#define MAX_DEALT_A_FLOATS ((size_t)64 << 10)
 
 /* Cuts whose gains differ by less are as good as each other. */
 #define GAIN_MARGIN 1.15
@@ -94,6 +104,22 @@ static void multiply_columns(const void *context, struct team_part part)
     matrix_multiply(&product);
 }
 
+static void multiply_panel(const void *context, struct team_part part, size_t panel)
+{
+    (void)part;
+    struct matrix_product product = *(const struct matrix_product *)context;
+    product.first_column = panel * MATRIX_COLUMN_STEP;
+    product.end_column = MIN(product.first_column + MATRIX_COLUMN_STEP, product.columns);
+    matrix_multiply(&product);
+}
+
+static bool deals_panels(const struct matrix_product *product)
+{
+    size_t a_floats = product->rows * product->depth;
+    return product->rows >= MIN_DEALT_ROWS && a_floats * MATRIX_COLUMN_STEP >= MIN_DEALT_WORK &&
+           a_floats <= MAX_DEALT_A_FLOATS;
+}
+
 static void multiply_rows(const void *context, struct team_part part)
 {
     struct matrix_product product = *(const struct matrix_product *)context;
@@ -123,6 +149,8 @@ void share_large_product(const struct matrix_product *product, unsigned threads)
         matrix_multiply(product);
     else if (prefers_rows(product, parts))
         team_run(cut_parts(by_rows(product), parts), multiply_rows, product);
+    else if (deals_panels(product))
+        team_deal(parts, (product->columns - 1) / MATRIX_COLUMN_STEP + 1, multiply_panel, product);
     else
         team_run(cut_parts(by_columns(product), parts), multiply_columns, product);
 }

@@ -30,6 +30,9 @@ static inline struct op_call sharing_call(const struct sharing *sharing, const s
     return own;
 }
 
+/* Multiply-adds that are worth an item of team_deal(). */
+#define MIN_DEALT_WORK ((size_t)256 << 10)
+
 /* How many parts that many multiply-adds are worth: from 1 to `threads`. */
 unsigned share_count(unsigned threads, double work);
 

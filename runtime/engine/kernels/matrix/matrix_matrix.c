@@ -13,7 +13,7 @@
 
 /* Some rows of one panel, and some of their depth. Sums pass from one block to the next through
  * memory, so they are added in the order of a single pass. */
-struct block {
+struct panel_block {
     size_t first_row, end_row;
     size_t first_k, depth;
     const float *carried_in; /* [rows, PANEL_COLUMNS], or NULL for the first block */
@@ -22,13 +22,13 @@ struct block {
 };
 
 /* A block's part of a strip. Its tiles share out the prefetching of as much of the next block. */
-struct pass {
+struct strip_pass {
     struct column_strip strip;
     size_t row, column;
     uintptr_t upcoming;
 };
 
-VEC_INLINE size_t carried_at(const struct block *block, struct tile tile, int sum)
+VEC_INLINE size_t carried_at(const struct panel_block *block, struct tile tile, int sum)
 {
     return (tile.row - block->first_row + sum / tile.vectors) * PANEL_COLUMNS +
            tile.column % PANEL_COLUMNS + sum % tile.vectors * VEC_WIDTH;
@@ -57,8 +57,8 @@ VEC_INLINE void add_terms(vec *sums, struct tile tile, const float *a, size_t a_
 }
 
 /* Two steps at once leave more of a core that two threads share to the multiplications. */
-VEC_INLINE void accumulate(const struct matrix_product *product, const struct block *block,
-                           struct pass *pass, struct tile tile, vec *sums, bool ragged,
+VEC_INLINE void accumulate(const struct matrix_product *product, const struct panel_block *block,
+                           struct strip_pass *pass, struct tile tile, vec *sums, bool ragged,
                            bool prefetches)
 {
     size_t a_stride = product->a_stride, b_stride = pass->strip.stride;
@@ -82,8 +82,8 @@ VEC_INLINE void accumulate(const struct matrix_product *product, const struct bl
         pass->upcoming += block->depth * step;
 }
 
-VEC_INLINE void multiply_tile(const struct matrix_product *product, const struct block *block,
-                              struct pass *pass, int rows, int vectors, bool ragged)
+VEC_INLINE void multiply_tile(const struct matrix_product *product, const struct panel_block *block,
+                              struct strip_pass *pass, int rows, int vectors, bool ragged)
 {
     struct tile tile = tile_at(product, rows, vectors, pass->row, pass->column);
     vec sums[MAX_SUMS];
@@ -111,11 +111,12 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, const struct
 }
 
 /* Goes down the rows while the strip of B stays in the cache. */
-VEC_INLINE size_t multiply_strip(const struct matrix_product *product, const struct block *block,
-                                 size_t column, int vectors, bool ragged)
+VEC_INLINE size_t multiply_strip(const struct matrix_product *product,
+                                 const struct panel_block *block, size_t column, int vectors,
+                                 bool ragged)
 {
     const size_t tallest = vectors == MAX_VECTORS ? WIDEST_TILE_ROWS : 8, end = block->end_row;
-    struct pass pass = {strip_at(product, column), block->first_row, column, 0};
+    struct strip_pass pass = {strip_at(product, column), block->first_row, column, 0};
     pass.strip.b += block->first_k * pass.strip.stride;
     size_t within = column % PANEL_COLUMNS;
     pass.upcoming = (uintptr_t)pass.strip.b +
@@ -137,8 +138,8 @@ VEC_INLINE size_t multiply_strip(const struct matrix_product *product, const str
     return (size_t)vectors * VEC_WIDTH;
 }
 
-VEC_INLINE void multiply_block(const struct matrix_product *product, const struct block *block,
-                               size_t panel)
+VEC_INLINE void multiply_block(const struct matrix_product *product,
+                               const struct panel_block *block, size_t panel)
 {
     for (size_t column = panel; column < panel + PANEL_COLUMNS && column < product->columns;) {
         size_t vectors = loadable_vectors(product, product->columns - column);
@@ -172,7 +173,7 @@ void ISA_NAME(multiply_rows)(const struct matrix_product *product, size_t first,
     size_t depth = product->depth, step = depth;
     if (depth > BLOCK_DEPTH)
         step = (depth - 1) / ((depth - 1) / BLOCK_DEPTH + 1) + 1;
-    struct block block = {first, end, .prefetch_step = prefetch_step(product, end - first)};
+    struct panel_block block = {first, end, .prefetch_step = prefetch_step(product, end - first)};
     for (size_t panel = product->first_column; panel < columns_end(product);
          panel += PANEL_COLUMNS) {
         block.first_k = 0;

@@ -1,5 +1,7 @@
 #include "engine/ops/spatial/conv_share.h"
 
+#include "base/threads/deal.h"
+
 #include <stdatomic.h>
 #include <sys/param.h>
 
@@ -8,6 +10,9 @@
 
 /* Parts of a single row hold whole register tiles. */
 #define COLUMN_STEP 24
+
+/* For each core. With fewer, the last item would keep the others waiting for too long. */
+#define DEALT_ITEMS 3
 
 /* Planar tiles are this many output channels deep. */
 #define PLANE_STEP (2 * FILTER_BLOCK)
@@ -86,6 +91,27 @@ static void convolve_channels(const void *context, struct team_part part)
         atomic_store_explicit(job->is_inexact, true, memory_order_relaxed);
 }
 
+static void convolve_dealt_band(const void *context, struct team_part part, size_t band)
+{
+    const struct convolution_job *job = context;
+    const struct convolution *whole = job->convolution;
+    struct convolution_data data = data_for(job, part);
+    ptrdiff_t start = (ptrdiff_t)band * whole->band;
+    ptrdiff_t end = MIN(start + whole->band, banded_axis(whole)->output);
+    convolve_part(whole, &data, &(struct convolution_part){start, end, 0, whole->outputs});
+}
+
+static void convolve_dealt_channels(const void *context, struct team_part part, size_t step)
+{
+    const struct convolution_job *job = context;
+    const struct convolution *whole = job->convolution;
+    struct convolution_data data = data_for(job, part);
+    size_t first = step * CONVOLUTION_CHANNEL_STEP;
+    size_t end = MIN(first + CONVOLUTION_CHANNEL_STEP, whole->outputs);
+    convolve_part(whole, &data,
+                  &(struct convolution_part){0, banded_axis(whole)->output, first, end});
+}
+
 /* As on one core, Winograd's method is kept or given up for all the channels of a band. */
 static void share_channels(struct convolution_job *job, struct cut channels, unsigned parts)
 {
@@ -113,14 +139,23 @@ static void share_channels_last(struct convolution_job *job, unsigned parts)
     const struct window_axis *axis = banded_axis(convolution);
     struct cut pixels = {(size_t)axis->output, axis == &convolution->rows ? 1 : COLUMN_STEP};
     size_t band = (size_t)convolution->band;
+    size_t bands = (pixels.count + band - 1) / band;
     if (convolution->winograd)
-        pixels = (struct cut){(pixels.count + band - 1) / band * band, band};
+        pixels = (struct cut){bands * band, band};
     struct cut channels = {convolution->groups == 1 ? convolution->outputs : 1,
                            CONVOLUTION_CHANNEL_STEP};
     /* Every core reads all of the input, or else all of the filters. */
     bool has_more_filters = convolution->outputs * convolution->filter_taps >
                             (size_t)(convolution->rows.input * convolution->columns.input);
-    if (cut_favours(channels, pixels, parts, has_more_filters))
+    bool cuts_channels = cut_favours(channels, pixels, parts, has_more_filters);
+    size_t items = cuts_channels ? (channels.count + channels.step - 1) / channels.step : bands;
+    bool deals = items >= (size_t)DEALT_ITEMS * parts &&
+                 convolution_work(convolution) >= (double)items * MIN_DEALT_WORK;
+    if (deals && !cuts_channels)
+        team_deal(parts, items, convolve_dealt_band, job);
+    else if (deals && !convolution->winograd) /* or each item would transform all the inputs */
+        team_deal(parts, items, convolve_dealt_channels, job);
+    else if (cuts_channels)
         share_channels(job, channels, parts);
     else
         run_job(job, pixels, parts, convolve_pixels);
