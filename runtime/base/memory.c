@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "base/threads/interrupt.h"
 #include "base/threads/thread.h"
+#include "shm/segment.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -240,9 +241,13 @@ int memory_allocate(size_t bytes, void **memory, struct error *error)
     if (status < 0)
         return status;
     void *fresh = NULL;
-    status = posix_memalign(&fresh, TENSOR_ALIGNMENT, bytes ? bytes : 1) == 0
-                 ? memory_fault_in(fresh, bytes)
-                 : -ENOMEM;
+    size_t in_huge_pages = bytes - bytes % HUGE_PAGE_BYTES;
+    size_t alignment = in_huge_pages ? HUGE_PAGE_BYTES : TENSOR_ALIGNMENT;
+    status = posix_memalign(&fresh, alignment, bytes ? bytes : 1) == 0 ? 0 : -ENOMEM;
+    if (status == 0 && in_huge_pages)
+        madvise(fresh, in_huge_pages, MADV_HUGEPAGE);
+    if (status == 0)
+        status = memory_fault_in(fresh, bytes);
     memory_settle(bytes);
     if (status == 0) {
         *memory = fresh;

@@ -19,8 +19,8 @@ void memory_survey(void);
 /* Both at once: for an estimate, or for a piece of memory that is soon touched. */
 int memory_check(size_t bytes, struct error *error);
 
-/* Claims, allocates and touches memory for free(): aligned to 64 bytes, and not zeroed. It can
- * be interrupted. */
+/* Claims, allocates and touches memory for free(): aligned to 64 bytes, in huge pages where it
+ * fills them, and not zeroed. It can be interrupted. */
 int memory_allocate(size_t bytes, void **memory, struct error *error);
 
 /* As free(), and lets the workers count on those bytes again before the next survey. */
