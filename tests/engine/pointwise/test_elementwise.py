@@ -304,6 +304,9 @@ def test_kernels_of_their_own_type_beyond_one_vector():
         expected = np.isinf(x) & np.where(x > 0, bool(positive), bool(negative))
         batch.add("IsInf", x, detect_positive=positive, detect_negative=negative, expected=expected)
     batch.add("Cast", x, to=11, expected=x.astype(np.float64))
+    for edge in 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**62 + 2**38 + 1:
+        counts = np.append(edge, random_array((76,), np.int64))
+        batch.add("Cast", counts, to=1, expected=counts.astype(np.float32))
     a, b = (random_array((77,), np.int32, seed) for seed in (0, 1))
     for name, expected in ("And", a & b), ("Or", a | b), ("Xor", a ^ b):
         batch.add(f"Bitwise{name}", a, b, expected=expected)

@@ -50,6 +50,19 @@ VEC_INLINE float load_element(ringside_type type, const void *data, size_t index
     }
 }
 
+/* AVX2 converts only vectors of int32_t. False if a block does not fit that. */
+VEC_INLINE bool load_small_integers(float *restrict to, const int64_t *restrict from)
+{
+    if (VEC_WIDTH != 8)
+        return false;
+    uint64_t spread = 0;
+    for (size_t i = 0; i < BLOCK; i++) {
+        spread |= (uint64_t)from[i] - (uint64_t)INT32_MIN;
+        to[i] = (float)(int32_t)from[i];
+    }
+    return spread <= UINT32_MAX;
+}
+
 VEC_INLINE void load_rows(ringside_type type, float *restrict to, const void *restrict from,
                           size_t rows, size_t columns, size_t row_stride)
 {
@@ -59,9 +72,13 @@ VEC_INLINE void load_rows(ringside_type type, float *restrict to, const void *re
         if (type == RINGSIDE_FLOAT16)
             done = load_halves(to, (const uint16_t *)from + first, columns);
 #endif
-        for (; done + BLOCK <= columns; done += BLOCK)
+        for (; done + BLOCK <= columns; done += BLOCK) {
+            if (type == RINGSIDE_INT64 &&
+                load_small_integers(to + done, (const int64_t *)from + first + done))
+                continue;
             for (size_t i = 0; i < BLOCK; i++)
                 to[done + i] = load_element(type, from, first + done + i);
+        }
         for (; done < columns; done++)
             to[done] = load_element(type, from, first + done);
     }

@@ -233,10 +233,10 @@ static int one_hot_setup(const struct node *node, const void **state, struct err
 }
 
 /* A float counts as its whole part. */
-static size_t find_category(const struct label_encoder *encoder, const struct tensor *input,
-                            size_t index)
+static inline size_t find_category(const struct label_encoder *encoder, const struct tensor *input,
+                                   size_t index)
 {
-    if (!type_is_floating(input->type))
+    if (!(TYPE_BIT(input->type) & TYPES_FLOAT))
         return find_key(encoder, tensor_index(input, index));
     double value = element_get(input, index);
     return fabs(value) < 0x1p63 ? find_key(encoder, (int64_t)value) : encoder->count;
