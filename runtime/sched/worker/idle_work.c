@@ -13,6 +13,9 @@
 #define LONGEST_WARM_UP_IN_SILENCE (20 * MICROSECOND)
 #define SILENCE_PER_WARM_UP 300
 
+/* Until then, the last run has left the caches as the next one wants them. */
+#define SILENCE_BEFORE_REREADING (100 * MICROSECOND)
+
 /* Only a run brings each core of a team its own weights. The limit is on one core's run time. */
 #define LONGEST_WARM_UP_FOR_TEAM (500 * MICROSECOND)
 #define LONGEST_WAIT_FOR_HELPERS (200 * MICROSECOND)
@@ -90,12 +93,28 @@ bool idle_work_do_slice(struct stream *stream)
     return true;
 }
 
+static void rewarm_slice(struct stream *stream)
+{
+    if (!lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
+        stream->rewarming = (struct warming){0};
+}
+
+bool idle_work_reread_weights(struct stream *stream)
+{
+    const struct channel *channel = stream->last_served;
+    if (!channel || channel->entry.run_ns <= LONGEST_WARM_UP_IN_SILENCE ||
+        stream->now - channel->entry.tick.rhythm.last_answer < SILENCE_BEFORE_REREADING ||
+        channel->entry.uses_team || !stream->lease.runner.instance)
+        return false;
+    rewarm_slice(stream);
+    return true;
+}
+
 void idle_work_keep_warm(struct stream *stream)
 {
     struct channel *channel = stream->last_served;
-    if (stream->lease.runner.instance && !(channel && channel->entry.uses_team) &&
-        !lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
-        stream->rewarming = (struct warming){0};
+    if (stream->lease.runner.instance && !(channel && channel->entry.uses_team))
+        rewarm_slice(stream);
     if (!channel || channel->entry.run_ns > LONGEST_WARM_UP_IN_SILENCE)
         return;
     int64_t silence = (channel->entry.run_ns + REQUEST_OVERHEAD_NS) * SILENCE_PER_WARM_UP;

@@ -340,7 +340,8 @@ static void poll_once(struct stream *stream, uint64_t passes, bool is_rivalled)
     bool looks = TAILQ_EMPTY(&stream->ticking) || passes % PASSES_PER_COLD_LOOK_WITH_TICKS == 0;
     if (passes > ATTENTIVE_PASSES && looks)
         run_queue_look_at_cold(stream, 1);
-    cpu_relax();
+    if (!idle_work_reread_weights(stream))
+        cpu_relax();
 }
 
 /* One pass without work. Returns whether the worker has slept. */
