@@ -183,7 +183,7 @@ TEST(a_request_that_outgrows_its_plan_makes_the_worker_read_no_file)
     ringside_channel *channel = open_channel("spreading", NULL);
     int64_t before = bytes_read_by(worker_of("cpu"));
     for (int i = 0; i < 4; i++)
-        CHECK_OK(finish(submit(prepare(channel, &(int64_t){4 * MIB}))));
+        CHECK_OK(finish(submit(prepare(channel, &(int64_t){MIB << i}))));
     CHECK(number_of(description("spreading"), "overflows") >= 4);
     /* A wake-up under epoll reads 8 bytes, and /proc/meminfo has over a thousand. */
     CHECK_AT_MOST(bytes_read_by(worker_of("cpu")) - before, 256);
