@@ -185,7 +185,7 @@ def test_shapes_whose_run_exceeds_the_memory_limit_are_refused(serve):
     nodes = [
         node("Transpose", "x", "row"),
         node("MatMul", "x row", "scores"),
-        node("Softmax", "scores", "shares"),
+        node("Sigmoid", "scores", "shares"),
         node("MatMul", "shares x", "y"),
     ]
     model = graph_model(nodes, {"x": random_array((2, 1))}, "y")
