@@ -31,29 +31,36 @@ VEC_INLINE words splat_word(uint32_t x)
     return (words){0} + x;
 }
 
-/* These two convert between a byte and a word in each lane. */
-typedef uint8_t lane_bytes __attribute__((vector_size(VEC_WIDTH)));
-
+/* These two convert between a byte and a word in each lane, which gcc would do lane by lane. */
 VEC_INLINE words widen_bytes(const uint8_t *from)
 {
-#if defined(KERNEL_ISA_AVX2)
+#if defined(KERNEL_ISA_AVX512)
+    return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+#elif defined(KERNEL_ISA_AVX2)
     return (words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
-#else
-    lane_bytes bytes;
+#elif defined(KERNEL_ISA_NEON)
+    uint32_t bytes;
     memcpy(&bytes, from, sizeof bytes);
-    return __builtin_convertvector(bytes, words);
+    return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes))));
+#else
+    return splat_word(*from);
 #endif
 }
 
 VEC_INLINE void store_low_bytes(uint8_t *to, words x)
 {
-#if defined(KERNEL_ISA_AVX2)
+#if defined(KERNEL_ISA_AVX512)
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)x));
+#elif defined(KERNEL_ISA_AVX2)
     __m256i halves = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
     _mm_storel_epi64((void *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves),
                                                     _mm256_extracti128_si256(halves, 1)));
+#elif defined(KERNEL_ISA_NEON)
+    uint16x4_t halves = vmovn_u32(x);
+    uint8x8_t bytes = vmovn_u16(vcombine_u16(halves, halves));
+    memcpy(to, &bytes, VEC_WIDTH);
 #else
-    lane_bytes bytes = __builtin_convertvector(x, lane_bytes);
-    memcpy(to, &bytes, sizeof bytes);
+    *to = (uint8_t)x[0];
 #endif
 }
 

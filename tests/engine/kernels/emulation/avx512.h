@@ -85,6 +85,8 @@ EMULATION __m512 emulated_widen_halves(__m256i halves)
 #undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepu8_epi32
+#undef _mm512_cvtepi32_epi8
 #define _mm512_maskz_loadu_ps emulated_load_masked
 #define _mm512_mask_storeu_ps emulated_store_masked
 #define _mm512_i32gather_ps emulated_gather
@@ -99,6 +101,8 @@ EMULATION __m512 emulated_widen_halves(__m256i halves)
 #define _mm512_cvtepi32_epi16(x) ((__m256i) __builtin_convertvector((int_lanes)(x), __v16hi))
 #define _mm512_cvtepi8_epi32(x) ((__m512i) __builtin_convertvector((__v16qs)(x), int_lanes))
 #define _mm512_cvtepu16_epi32(x) ((__m512i) __builtin_convertvector((__v16hu)(x), int_lanes))
+#define _mm512_cvtepu8_epi32(x) ((__m512i) __builtin_convertvector((__v16qu)(x), int_lanes))
+#define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((int_lanes)(x), __v16qs))
 
 /* No register holds such a vector, so `__asm__(...)` and `__asm__ volatile(...)` become nothing.
  * All but the dot product only steer the compiler. */
