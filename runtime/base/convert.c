@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Elements of any size, packed into words, that are tested together. */
-typedef uint64_t scanned_words __attribute__((vector_size(32)));
+/* The widest vector. */
+#define MIN_SCANNED_BYTES 64
 
 union element {
     uint8_t u8;
@@ -202,34 +202,44 @@ static inline int exceeds(const void *values, size_t size, size_t index, int64_t
     return (element.i64 & INT64_MAX) > limit;
 }
 
-/* Whether an element exceeds a limit, in at least one vector of bytes. Adding `headroom` to such a
- * magnitude carries into the element's sign, and no further. It starts at the end, which was
- * written last and is still in the cache. */
-static inline __attribute__((always_inline)) bool any_carries(const char *values, size_t bytes,
-                                                              uint64_t signs, uint64_t headroom)
-{
-    scanned_words words;
-    memcpy(&words, values, sizeof words);
-    scanned_words sums = (words & ~signs) + headroom;
-#pragma GCC unroll 4
-    for (size_t end = bytes; end > sizeof words; end -= sizeof words) {
-        memcpy(&words, values + end - sizeof words, sizeof words);
-        sums |= (words & ~signs) + headroom;
+/* Whether an element exceeds a limit. Adding `headroom` to such a magnitude carries into the
+ * element's sign, and no further. It starts at the end, which was written last and is still in the
+ * cache. */
+#define ANY_CARRIES(name, width, target)                                                           \
+    static target bool name(const char *values, size_t bytes, uint64_t signs, uint64_t headroom)   \
+    {                                                                                              \
+        uint64_t __attribute__((vector_size(width))) words[4], sums = {0};                         \
+        for (; bytes >= sizeof words; bytes -= sizeof words) {                                     \
+            _Pragma("GCC unroll 4") for (size_t i = 0; i < 4; i++)                                 \
+            {                                                                                      \
+                memcpy(&words[i], values + bytes - (i + 1) * (width), width);                      \
+                words[i] = (words[i] & ~signs) + headroom;                                         \
+            }                                                                                      \
+            sums |= (words[0] | words[1]) | (words[2] | words[3]);                                 \
+        }                                                                                          \
+        while (bytes > 0) {                                                                        \
+            bytes = bytes > (width) ? bytes - (width) : 0;                                         \
+            memcpy(words, values + bytes, width);                                                  \
+            sums |= (words[0] & ~signs) + headroom;                                                \
+        }                                                                                          \
+        uint64_t all = 0;                                                                          \
+        for (size_t i = 0; i < (width) / sizeof all; i++)                                          \
+            all |= sums[i];                                                                        \
+        return all & signs;                                                                        \
     }
-    return (sums[0] | sums[1] | sums[2] | sums[3]) & signs;
-}
 
+ANY_CARRIES(any_carries, 16, )
 #if defined(__x86_64__)
-__attribute__((target("avx2"))) static bool any_carries_avx2(const char *values, size_t bytes,
-                                                             uint64_t signs, uint64_t headroom)
-{
-    return any_carries(values, bytes, signs, headroom);
-}
+ANY_CARRIES(any_carries_avx2, 32, __attribute__((target("avx2"))))
+ANY_CARRIES(any_carries_avx512, 64, __attribute__((target("avx512f"))))
 #endif
 
 static bool any_exceeds(const void *values, size_t bytes, uint64_t signs, uint64_t headroom)
 {
 #if defined(__x86_64__)
+    /* Processors before VBMI slow their clock for 512 bits. */
+    if (__builtin_cpu_supports("avx512vbmi"))
+        return any_carries_avx512(values, bytes, signs, headroom);
     if (__builtin_cpu_supports("avx2"))
         return any_carries_avx2(values, bytes, signs, headroom);
 #endif
@@ -241,7 +251,7 @@ static inline __attribute__((always_inline)) size_t find_above(const void *value
 {
     uint64_t all_bits = UINT64_MAX >> (64 - 8 * size), largest = all_bits >> 1;
     uint64_t in_each = UINT64_MAX / all_bits; /* a factor that repeats an element through a word */
-    if (count * size >= sizeof(scanned_words) &&
+    if (count * size >= MIN_SCANNED_BYTES &&
         !any_exceeds(values, count * size, (largest + 1) * in_each, (largest - limit) * in_each))
         return count;
     size_t index = 0;

@@ -39,7 +39,7 @@ Test(convert, leaves_a_refused_tensor_alone)
 
 Test(convert, finds_nan_and_infinity_at_every_position)
 {
-    enum { COUNT = 75 };
+    enum { COUNT = 171 };
     static const ringside_type types[] = {RINGSIDE_FLOAT16, RINGSIDE_BFLOAT16, RINGSIDE_FLOAT32,
                                           RINGSIDE_FLOAT64};
     static const double specials[] = {NAN, -NAN, INFINITY, -INFINITY, -65504};

@@ -137,6 +137,25 @@ TEST_EACH_ISA(sums_are_exact_where_few_levels_lie_far_out)
                 check_product(heights[i], widths[j], depths[k], form += 37, true);
 }
 
+TEST_EACH_ISA(rows_need_no_staging_where_the_weights_zero_is_0)
+{
+    enum { ROWS = 43, COLUMNS = 117 };
+    for (unsigned form = 0; form < 32; form++) {
+        size_t depth = form & 1 ? 68 : 69;
+        uint8_t b_flip = form & 2 ? BYTE_SIGN : 0, *zeros = random_bytes(COLUMNS);
+        memset(zeros, b_flip ^ BYTE_SIGN, COLUMNS);
+        zeros[COLUMNS - 1] += form >> 2 & 1;
+        bool has_slack = form & 8;
+        check_operands(
+            (struct integer_product){ROWS, COLUMNS, depth,
+                                     random_bytes(ROWS * depth + has_slack * INTEGER_QUAD),
+                                     .a_zeros = {random_bytes(ROWS), 1, form & 16 ? BYTE_SIGN : 0},
+                                     .b_zeros = {zeros, 1, b_flip}, .c_row_stride = COLUMNS,
+                                     .c_column_stride = 1, .a_has_slack = has_slack},
+            random_bytes(depth * COLUMNS));
+    }
+}
+
 /* The middle row, which sets the base, is all `mean`. Of the others, the first has one pair of
  * `level`, and the rest have `level` throughout or not at all. */
 static void check_bounds(uint8_t mean, uint8_t level, bool throughout, const int8_t *weights)

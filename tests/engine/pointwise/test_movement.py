@@ -24,7 +24,7 @@ def test_transpose(dtype):
         x = random_array(shape, dtype)
         for order in itertools.permutations(range(len(shape))):
             batch.add("Transpose", x, perm=order)
-    for shape in (), (5,), (4, 4), (16, 32), (15, 49), (2, 70), (70, 3), (2,) * 8:
+    for shape in (), (5,), (4, 4), (8, 8), (7, 9), (16, 32), (15, 49), (2, 70), (70, 3), (2,) * 8:
         batch.add("Transpose", random_array(shape, dtype))
     batch.check(isas_for(dtype))
 
@@ -151,6 +151,7 @@ def test_generated_and_masked_tensors():
     for dtype, bounds in [
         (np.int64, (5, -700, -2)),
         (np.int32, (3, 3, 1)),
+        (np.int32, (-9, 1801, 7)),
         (np.int16, (3, 1, 1)),
         (np.float32, (0.5, 3, 0.25)),
         (np.float64, (1, -2, -0.7)),

@@ -42,12 +42,18 @@ def test_indices(dtype, order):
     check_node("MaxPool", [x], outputs=2, isas=ISAS[-1:], **attributes)
 
 
+def test_indices_in_planes_name_the_first_of_equal_elements():
+    x = np.round(2 * random_array((2, 5, 9, 37)))
+    for attributes in {"strides": [2, 2], "pads": [1, 1, 1, 1]}, {"dilations": [1, 2]}:
+        check_node("MaxPool", [x], outputs=2, kernel_shape=[3, 3], **attributes)
+
+
 def test_global_pools():
     check_cases(
         [
             (op_type, [random_array(shape)], {})
             for op_type in ("GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
-            for shape in [(2, 3, 1), (1, 5, 7, 7), (1, 2, 3, 4, 16), (1, 2, 2500)]
+            for shape in [(2, 3, 1), (1, 5, 7, 7), (1, 2, 3, 4, 16), (1, 2, 4500)]
         ],
         isas=ISAS,
     )
@@ -59,6 +65,8 @@ def test_maximum_keeps_nan_and_minus_infinity(dtype):
     expected = [x.max(axis=2, keepdims=True)]
     check_node("GlobalMaxPool", [x], expected=expected)
     check_node("MaxPool", [x], expected=expected, kernel_shape=[2])
+    indices = np.array([[[0], [3], [4]]])
+    check_node("MaxPool", [x], outputs=2, expected=[*expected, indices], kernel_shape=[2])
 
 
 def test_unpool():

@@ -10,7 +10,7 @@ VEC_INLINE vec load_for_maximum(const struct pixel_strip *strip, const float *ro
     vec min = vec_splat(-INFINITY);
     vec outside = vec_select(strip->inside[0], vec_splat(-0.0f), min);
     if (stride == 2)
-        outside = even_lanes(outside, vec_select(strip->inside[1], vec_splat(-0.0f), min));
+        outside = vec_even_lanes(outside, vec_select(strip->inside[1], vec_splat(-0.0f), min));
     return strip_load(strip, row, stride) + outside;
 }
 
@@ -60,7 +60,9 @@ VEC_INLINE void pool_planes(const struct pooling *pooling, float *output, const 
     input += plane * rows->input * columns->input;
     for (ptrdiff_t row = 0; row < rows->output; row++) {
         for (ptrdiff_t column = 0; column < columns->output; column += VEC_WIDTH) {
-            if (pooling->row_counts)
+            if (pooling->row_counts && columns->stride == 2)
+                pool_tile(pooling, output, input, row, column, count, 2, true);
+            else if (pooling->row_counts)
                 pool_tile(pooling, output, input, row, column, count, columns->stride, true);
             else if (columns->stride == 2)
                 pool_tile(pooling, output, input, row, column, count, 2, false);
@@ -94,18 +96,28 @@ static void plane_maxima(float *output, const float *input, size_t planes, size_
     }
 }
 
+VEC_INLINE float sum_of_block(const float *input, size_t count)
+{
+    vec sums[4] = {0};
+    size_t i = 0;
+    for (; i + 4 * VEC_WIDTH <= count; i += 4 * VEC_WIDTH) {
+        UNROLLED
+        for (size_t v = 0; v < 4; v++)
+            sums[v] += vec_load(input + i + v * VEC_WIDTH);
+    }
+    for (; i < count; i += VEC_WIDTH)
+        sums[0] += vec_load_first(input + i, vec_lanes(count - i));
+    return vec_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 static void plane_means(float *output, const float *input, size_t planes, size_t size)
 {
     /* Summing in blocks keeps the rounding error of a large plane small. */
-    const size_t block = 64 * VEC_WIDTH;
+    const size_t block = 256 * VEC_WIDTH;
     for (size_t plane = 0; plane < planes; plane++, input += size) {
         double total = 0;
-        for (size_t first = 0; first < size; first += block) {
-            vec sum = vec_zero();
-            for (size_t i = first; i < size && i < first + block; i += VEC_WIDTH)
-                sum += vec_load_first(input + i, vec_lanes(size - i));
-            total += vec_sum(sum);
-        }
+        for (size_t first = 0; first < size; first += block)
+            total += sum_of_block(input + first, size - first < block ? size - first : block);
         output[plane] = (float)(total / (double)size);
     }
 }

@@ -40,21 +40,6 @@ VEC_INLINE vec load_lanes(const float *from, vec_mask lanes)
 #endif
 }
 
-VEC_INLINE vec even_lanes(vec low, vec high)
-{
-#if defined(KERNEL_ISA_AVX512)
-    vec_int even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    return _mm512_permutex2var_ps(low, (__m512i)even, high);
-#elif defined(KERNEL_ISA_AVX2)
-    return (vec)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(low, high, 0x88), 0xd8);
-#elif defined(KERNEL_ISA_NEON)
-    return vuzp1q_f32(low, high);
-#else
-    (void)high;
-    return low;
-#endif
-}
-
 /* For outputs from `output` on. `stride` is the axis's own, as a constant where that matters. */
 VEC_INLINE struct pixel_strip strip_at(const struct window_axis *columns, ptrdiff_t output,
                                        ptrdiff_t tap, ptrdiff_t stride)
@@ -84,7 +69,7 @@ VEC_INLINE vec strip_load(const struct pixel_strip *strip, const float *row, ptr
     vec low = load_lanes(row + strip->start, strip->inside[0]);
     if (stride == 1)
         return low;
-    return even_lanes(low, load_lanes(row + strip->start + VEC_WIDTH, strip->inside[1]));
+    return vec_even_lanes(low, load_lanes(row + strip->start + VEC_WIDTH, strip->inside[1]));
 }
 
 /* Stages one group's input for a convolution whose axes have been cut down to one band. */

@@ -9,7 +9,8 @@
 
 struct row_block {
     size_t first, count;
-    size_t pitch; /* in words */
+    const uint8_t *rows; /* as the tiles read them */
+    size_t pitch;        /* in bytes */
     uint32_t zeros[INTEGER_BLOCK_ROWS], centered_sums[INTEGER_BLOCK_ROWS];
 };
 

@@ -1,9 +1,13 @@
 /* The tiles multiply the levels as they are stored, and the zero points are taken off afterwards:
  * sum((a - za)(b - zb)) = sum(a b) - za sum(b) - zb sum(a - za). */
 #include "engine/kernels/integer/block.h"
+#include "engine/kernels/wide/loop.h"
 
-#define TILE_ROWS 4
 #define TILE_VECTORS (VEC_REGISTERS / 8)
+#define TILE_SUMS (4 * TILE_VECTORS)
+
+/* A narrow tile is taller, to have sums enough to hide their latency. */
+#define TILE_ROWS(vectors) (2 * (vectors) <= TILE_VECTORS ? 8 : 4)
 
 /* `rows` by `vectors` registers, both constants, from a row of the block. */
 struct integer_tile {
@@ -36,7 +40,7 @@ VEC_INLINE words stage_vector(uint32_t *to, size_t pitch, words levels, bool dot
 VEC_INLINE void stage_row(const struct integer_product *product, struct row_block *block,
                           size_t row, bool dots)
 {
-    size_t depth = product->depth, pitch = block->pitch, k = 0;
+    size_t depth = product->depth, pitch = block->pitch / sizeof(uint32_t), k = 0;
     const uint8_t *a = product->a + (block->first + row) * depth;
     uint32_t *to = (uint32_t *)product->scratch + row * pitch;
     uint32_t flip = product->a_zeros.flip * EACH_BYTE;
@@ -59,7 +63,7 @@ VEC_INLINE void multiply_tile(const struct integer_product *product, const struc
                               struct integer_tile tile, struct strip_lookahead *ahead, bool dots,
                               words *strip)
 {
-    words sums[TILE_ROWS * TILE_VECTORS];
+    words sums[TILE_SUMS];
     const uint8_t *b[2 * TILE_VECTORS];
     UNROLLED
     for (int i = 0; i < tile.rows * tile.vectors; i++)
@@ -74,7 +78,7 @@ VEC_INLINE void multiply_tile(const struct integer_product *product, const struc
 
     const int halves = dots ? 1 : 2;
     size_t pitch = block->pitch, quads = integer_quads(product->depth);
-    const uint32_t *a = (const uint32_t *)product->scratch + tile.row * pitch;
+    const uint8_t *a = block->rows + tile.row * pitch;
     for (size_t quad = 0; quad < quads; quad++) {
         if (tile.rows > 1)
             look_ahead(ahead);
@@ -91,7 +95,9 @@ VEC_INLINE void multiply_tile(const struct integer_product *product, const struc
             }
             UNROLLED
             for (int i = 0; i < tile.rows * tile.vectors; i++) {
-                uint32_t x = a[i / tile.vectors * pitch + half * (pitch / 2) + quad];
+                uint32_t x;
+                memcpy(&x, a + i / tile.vectors * pitch + half * (pitch / 2) + quad * sizeof x,
+                       sizeof x);
                 sums[i] = dots ? add_quads(sums[i], weights[i % tile.vectors], x)
                                : add_pairs(sums[i], weights[i % tile.vectors], x);
             }
@@ -107,14 +113,15 @@ VEC_INLINE size_t multiply_strip(const struct integer_product *product,
                                  const struct row_block *block, size_t column, int vectors,
                                  bool dots)
 {
+    const int tallest = TILE_ROWS(vectors);
     size_t width = (size_t)vectors * VEC_WIDTH, row = 0;
     words strip[INTEGER_BLOCK_ROWS * TILE_VECTORS];
     struct strip_lookahead ahead = {
         (uintptr_t)column_at(product, column) + integer_packed_bytes(product->depth, width),
-        (width * INTEGER_QUAD * TILE_ROWS + block->count - 1) / block->count};
-    for (; row + TILE_ROWS <= block->count; row += TILE_ROWS)
-        multiply_tile(product, block, (struct integer_tile){TILE_ROWS, vectors, row, column},
-                      &ahead, dots, strip);
+        (width * INTEGER_QUAD * tallest + block->count - 1) / block->count};
+    for (; row + tallest <= block->count; row += tallest)
+        multiply_tile(product, block, (struct integer_tile){tallest, vectors, row, column}, &ahead,
+                      dots, strip);
     for (; row < block->count; row++)
         multiply_tile(product, block, (struct integer_tile){1, vectors, row, column}, NULL, dots,
                       strip);
@@ -136,23 +143,47 @@ VEC_INLINE void multiply_block(const struct integer_product *product, const stru
     }
     while (column + width <= loadable)
         column += multiply_strip(product, block, column, TILE_VECTORS, dots);
+    if (TILE_VECTORS > 2 && column + (size_t)2 * VEC_WIDTH <= loadable)
+        column += multiply_strip(product, block, column, 2, dots);
     while (column < loadable)
         column += multiply_strip(product, block, column, 1, dots);
 }
 
+/* Whether the dot products can take A's rows as they are, and nothing needs their sums. */
+VEC_INLINE bool needs_no_staging(const struct integer_product *product)
+{
+    if (product->a_zeros.flip != QUAD_FLIP ||
+        (product->depth % INTEGER_QUAD && !product->a_has_slack))
+        return false;
+    const struct zero_points *zeros = &product->b_zeros;
+    uint8_t bits = 0, usual = zeros->flip ^ BYTE_SIGN;
+    size_t count = zeros->stride ? product->columns : 1;
+    VECTORIZED_INTO(|, bits)
+    for (size_t i = 0; i < count; i++)
+        bits |= zeros->levels[i] ^ usual;
+    return bits == 0;
+}
+
 VEC_INLINE void multiply(const struct integer_product *product, bool dots)
 {
+    bool is_in_place = dots && needs_no_staging(product);
+    size_t depth = product->depth;
     struct row_block block;
-    block.pitch =
-        (product->depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES * 2 * INTEGER_PANEL;
+    size_t lines = (depth + INTEGER_LINE_BYTES - 1) / INTEGER_LINE_BYTES;
+    block.pitch = is_in_place ? depth : 2 * lines * INTEGER_LINE_BYTES;
     for (block.first = 0; block.first < product->rows; block.first += block.count) {
         block.count = integer_scratch_rows(product->rows - block.first);
+        block.rows = is_in_place ? product->a + block.first * depth : product->scratch;
 #if defined(__AVX2__)
         if (!dots && ISA_NAME(multiply_in_runs)(product, &block))
             continue;
 #endif
-        for (size_t row = 0; row < block.count; row++)
-            stage_row(product, &block, row, dots);
+        for (size_t row = 0; row < block.count; row++) {
+            if (is_in_place)
+                note_staged_row(product, &block, row, 0, QUAD_FLIP);
+            else
+                stage_row(product, &block, row, dots);
+        }
         multiply_block(product, &block, dots);
     }
 }

@@ -89,6 +89,7 @@ struct integer_product {
     void *c;
     size_t c_row_stride, c_column_stride; /* in elements; one of them is 1 */
     void *scratch;
+    bool a_has_slack; /* a quad can be read past its end */
 };
 
 static inline size_t integer_result_bytes(const struct integer_product *product)

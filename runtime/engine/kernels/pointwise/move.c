@@ -2,6 +2,8 @@
 
 #include "engine/kernels/vector.h"
 
+#include <sys/param.h>
+
 /* From here on the C library's copy is worth its call. */
 #define LONG_RUN 2048
 
@@ -176,6 +178,44 @@ static void transpose(char *to, const char *from, size_t bytes, const struct mov
         copy_words(to + columns * across.to, from + columns * across.from, last_columns);
 }
 
+/* Eight words of eight bytes, by exchanging ever smaller squares across the diagonal. */
+VEC_INLINE void transpose_byte_block(char *to, ptrdiff_t to_stride, const char *from,
+                                     ptrdiff_t from_stride)
+{
+    uint64_t rows[BYTE_BLOCK], low = UINT32_MAX;
+    UNROLLED
+    for (int i = 0; i < BYTE_BLOCK; i++)
+        memcpy(&rows[i], from + i * from_stride, BYTE_BLOCK);
+    UNROLLED
+    for (int side = BYTE_BLOCK / 2; side > 0; side /= 2, low ^= low << 8 * side) {
+        UNROLLED
+        for (int i = 0; i < BYTE_BLOCK; i++) {
+            uint64_t change = i & side ? 0 : (rows[i] >> 8 * side ^ rows[i | side]) & low;
+            rows[i] ^= change << 8 * side;
+            rows[i | side] ^= change;
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < BYTE_BLOCK; i++)
+        memcpy(to + i * to_stride, &rows[i], BYTE_BLOCK);
+}
+
+/* The last block of each side overlaps the one before it. */
+static void transpose_bytes(char *to, const char *from, size_t bytes,
+                            const struct move_axis axes[2])
+{
+    struct move_axis down = axes[0], across = axes[1];
+    (void)bytes;
+    for (size_t i = 0; i < across.count; i += BYTE_BLOCK) {
+        for (size_t j = 0; j < down.count; j += BYTE_BLOCK) {
+            ptrdiff_t column = (ptrdiff_t)MIN(i, across.count - BYTE_BLOCK);
+            ptrdiff_t row = (ptrdiff_t)MIN(j, down.count - BYTE_BLOCK);
+            transpose_byte_block(to + column * across.to + row, across.to,
+                                 from + row * down.from + column, down.from);
+        }
+    }
+}
+
 static void repeat(char *to, const char *from, size_t bytes, const struct move_axis axes[2])
 {
     (void)bytes;
@@ -195,5 +235,6 @@ static void repeat(char *to, const char *from, size_t bytes, const struct move_a
 const struct move_kernels ISA_NAME(move_kernels) = {
     .copy = copy,
     .transpose = transpose,
+    .transpose_bytes = transpose_bytes,
     .repeat = repeat,
 };

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#define BYTE_BLOCK 8
+
 /* `count` items, that many bytes apart on each side. */
 struct move_axis {
     size_t count;
@@ -19,6 +21,9 @@ struct move_kernels {
 
     /* For aligned elements, where `bytes`, axes[0].to and axes[1].from are all 4. */
     move_kernel *transpose;
+
+    /* The same where those are 1, and both counts are at least BYTE_BLOCK. */
+    move_kernel *transpose_bytes;
 
     /* For aligned elements, where `bytes` and axes[0].to are 4, and axes[0].from is 0. */
     move_kernel *repeat;

@@ -41,26 +41,34 @@ VEC_INLINE vec resample_at(const struct resampling *how, const float *from, size
     return sum;
 }
 
-/* The last vector overlaps the one before it. */
+/* Also writes the next row, if that is the same. The last vector overlaps the one before it. */
 VEC_INLINE void resample_row(const struct resampling *how, float *to, const float *from,
-                             bool blends)
+                             bool blends, bool twice)
 {
     size_t last = how->output - VEC_WIDTH;
-    for (size_t i = 0; i < last; i += VEC_WIDTH)
-        vec_store(to + i, resample_at(how, from, i, blends));
-    vec_store(to + last, resample_at(how, from, last, blends));
+    for (size_t i = 0; i < how->output; i += VEC_WIDTH) {
+        size_t at = i < last ? i : last;
+        vec result = resample_at(how, from, at, blends);
+        vec_store(to + at, result);
+        if (twice)
+            vec_store(to + how->output + at, result);
+    }
 }
 
-static void resample_rows(const struct resampling *given, float *to, const float *from, size_t rows)
+static void resample_rows(const struct resampling *given, float *to, const float *from,
+                          const int64_t *row_sources, size_t rows)
 {
     const struct resampling how = *given; /* which the stores then cannot alias */
-    for (size_t row = 0; row < rows; row++, to += how.output, from += how.input) {
+    for (size_t row = 0; row < rows; row++) {
+        const float *source = from + (row_sources ? (size_t)row_sources[row] : row) * how.input;
         if (how.output < VEC_WIDTH)
-            resample_short_row(given, to, from);
+            resample_short_row(given, to + row * how.output, source);
         else if (how.weights)
-            resample_row(&how, to, from, true);
+            resample_row(&how, to + row * how.output, source, true, false);
+        else if (row_sources && row + 1 < rows && row_sources[row + 1] == row_sources[row])
+            resample_row(&how, to + row++ * how.output, source, false, true);
         else
-            resample_row(&how, to, from, false);
+            resample_row(&how, to + row * how.output, source, false, false);
     }
 }
 

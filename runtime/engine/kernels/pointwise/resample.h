@@ -15,8 +15,10 @@ struct resampling {
 };
 
 struct resample_kernels {
-    /* The rows lie end to end on both sides, which do not overlap. */
-    void (*rows)(const struct resampling *how, float *to, const float *from, size_t rows);
+    /* The rows lie end to end on both sides, which do not overlap. Each is made from the row that
+     * `row_sources` names, or with NULL from its own. */
+    void (*rows)(const struct resampling *how, float *to, const float *from,
+                 const int64_t *row_sources, size_t rows);
 };
 
 ISA_DECLARE(struct resample_kernels, resample_kernels);

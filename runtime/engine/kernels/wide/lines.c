@@ -9,6 +9,9 @@
 /* Rows of a scan that share the loading and storing of its totals. */
 #define ROWS_AT_ONCE 4
 
+/* From this width on, a scan goes row by row. */
+#define WIDE_ROW 8
+
 VEC_INLINE double sum_of_reals(const double *row, size_t length)
 {
     doubles parts[ACCUMULATORS] = {0};
@@ -85,10 +88,28 @@ VEC_INLINE double greatest_of_reals(const double *row, size_t length, double sig
         }                                                                                          \
     }
 
+/* Each column by itself, with its total in a register. */
+#define SCAN_COLUMNS(type, member, operation)                                                      \
+    for (size_t i = 0; i < scan.width; i++) {                                                      \
+        union wide total = scan.totals[i];                                                         \
+        const type *from = (const type *)scan.from + i;                                            \
+        type *to = (type *)scan.to + i;                                                            \
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)scan.rows; row++) {                               \
+            union wide before = total;                                                             \
+            total.member operation from[row * scan.step];                                          \
+            to[row * scan.step] = (type)(scan.excludes ? before : total).member;                   \
+        }                                                                                          \
+        scan.totals[i] = total;                                                                    \
+    }
+
 #define SCAN(name, type, member, operation)                                                        \
     static void name(const struct column_scan *given)                                              \
     {                                                                                              \
         const struct column_scan scan = *given;                                                    \
+        if (scan.width < WIDE_ROW) {                                                               \
+            SCAN_COLUMNS(type, member, operation)                                                  \
+            return;                                                                                \
+        }                                                                                          \
         for (ptrdiff_t row = 0; row < (ptrdiff_t)scan.rows; row++) {                               \
             type *to = (type *)scan.to + row * scan.step;                                          \
             const type *from = (const type *)scan.from + row * scan.step;                          \
@@ -158,14 +179,20 @@ VEC_INLINE void scan_floats(struct column_scan scan, bool multiplies)
         scan_float_rows(scan, row, 1, multiplies);
 }
 
-static void add_up_float32(const struct column_scan *scan)
+static void add_up_float32(const struct column_scan *given)
 {
-    scan_floats(*scan, false);
+    const struct column_scan scan = *given;
+    if (scan.width >= WIDE_ROW)
+        return scan_floats(scan, false);
+    SCAN_COLUMNS(float, real, +=)
 }
 
-static void multiply_up_float32(const struct column_scan *scan)
+static void multiply_up_float32(const struct column_scan *given)
 {
-    scan_floats(*scan, true);
+    const struct column_scan scan = *given;
+    if (scan.width >= WIDE_ROW)
+        return scan_floats(scan, true);
+    SCAN_COLUMNS(float, real, *=)
 }
 
 static const struct {

@@ -91,6 +91,9 @@ static bool is_as_large(const struct fusion *fusion, const struct value *value,
         return value_elements(value) == value_elements(result);
     if (has_known_dimension(&value->shape) || has_known_dimension(&result->shape))
         return shape_equal(&value->shape, &result->shape);
+    /* Converting an element again costs little more than loading it. */
+    if (node_is(value->producer, "Cast") || node_is(value->producer, "ValueOfLevel"))
+        return true;
     for (size_t i = 0; i < fusion->input_count; i++)
         if (fusion->inputs[i] != value && !fusion->inputs[i]->is_constant)
             return false;

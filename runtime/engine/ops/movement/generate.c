@@ -45,6 +45,19 @@ struct range_params {
     union wide start, delta;
 };
 
+static void count_up(union wide *to, uint64_t start, uint64_t delta, size_t count)
+{
+    uint64_t __attribute__((vector_size(16))) pair = {start, start + delta};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4, pair += 4 * delta) {
+        __typeof__(pair) next = pair + 2 * delta;
+        memcpy(to + i, &pair, sizeof pair);
+        memcpy(to + i + 2, &next, sizeof next);
+    }
+    for (; i < count; i++)
+        to[i].bits = start + i * delta;
+}
+
 static int range_run(const struct op_call *call)
 {
     const struct range_params range = *(const struct range_params *)call->params;
@@ -60,9 +73,7 @@ static int range_run(const struct op_call *call)
             for (size_t i = 0; i < count; i++)
                 to[i].real = range.start.real + (double)(int64_t)(first + i) * range.delta.real;
         else
-#pragma GCC unroll 4
-            for (size_t i = 0; i < count; i++)
-                to[i].bits = range.start.bits + (first + i) * range.delta.bits;
+            count_up(to, range.start.bits + first * range.delta.bits, range.delta.bits, count);
         if (to == block)
             wide_store(output, first, block, kind, count);
     }

@@ -47,6 +47,7 @@ static inline __attribute__((always_inline)) int locate_typed(const struct eleme
     for (size_t i = 0; i < count; row++, column = 0) {
         size_t start = indexed_row_offset(given, row) + column * column_stride;
         size_t left = given->row_length - column, end = left < count - i ? i + left : count;
+#pragma GCC unroll 4
         for (; i < end; i++, start += column_stride) {
             size_t position;
             int status = wrap_index(tensor_index(&tensor, first + i), length, &position, error);

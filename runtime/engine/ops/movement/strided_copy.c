@@ -137,10 +137,19 @@ static move_kernel *choose_kernel(struct strided_copy *copy, size_t element_size
     if (element_size == sizeof(float) && copy->bytes == element_size && axes[0].to == word) {
         if (axes[0].from == 0)
             return kernels->repeat;
-        for (size_t i = 1; i < copy->rank; i++) {
+        /* A plain copy takes every other word in vectors too. */
+        for (size_t i = 1; i < copy->rank && axes[0].from != 2 * word; i++) {
             if (axes[i].from == word) {
                 swap_axes(&axes[1], &axes[i]);
                 return kernels->transpose;
+            }
+        }
+    }
+    if (copy->bytes == 1 && axes[0].to == 1 && axes[0].count >= BYTE_BLOCK) {
+        for (size_t i = 1; i < copy->rank; i++) {
+            if (axes[i].from == 1 && axes[i].count >= BYTE_BLOCK) {
+                swap_axes(&axes[1], &axes[i]);
+                return kernels->transpose_bytes;
             }
         }
     }

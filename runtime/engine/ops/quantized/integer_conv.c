@@ -122,6 +122,7 @@ static void convolve_group(const struct image_call *image, size_t group, struct 
         .depth = depth,
         .b = (const uint8_t *)call.inputs[PRODUCT_PACKED]->data +
              group * integer_packed_bytes(depth, layout->outputs),
+        .a_has_slack = !conv->is_pointwise,
         .a_zeros = zero_points_of(call.inputs[PRODUCT_A], call.inputs[PRODUCT_A_ZEROS], 0, 0),
         .b_zeros = zero_points_of(call.inputs[PRODUCT_B], zeros, channel * stride, stride),
         .c_row_stride = conv->has_channels_last ? layout->groups * layout->outputs : 1,
@@ -248,7 +249,7 @@ static int reserve_scratch(struct op_prepare *prepare)
     size_t terms = conv->is_depthwise ? DEPTHWISE_WORK * layout->taps : depth;
     double work =
         (double)layout->groups * product_work(window->output_size, layout->outputs, terms);
-    /* The depthwise kernel reads past the windows, into the rows, which have at least a line. */
+    /* The kernels read past the windows, into the rows, which have at least a line. */
     int status;
     if ((status = op_scratch(prepare, conv->is_pointwise ? 0 : rows, depth, &conv->windows)) < 0 ||
         (status = integer_scratch(prepare, rows, conv->is_depthwise ? 0 : depth, &conv->rows)) <

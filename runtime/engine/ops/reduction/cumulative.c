@@ -8,34 +8,6 @@ struct cumulative_params {
     scan_kernel *typed, *widened; /* for the elements as they are, if there is one, and as blocks */
 };
 
-/* From this width on, a row is worth a call of the kernel. */
-#define WIDE_ROW 8
-
-static inline union wide combine(enum wide_kind kind, bool multiplies, union wide a, union wide b)
-{
-    if (kind == WIDE_REAL)
-        return (union wide){.real = multiplies ? a.real * b.real : a.real + b.real};
-    return (union wide){.bits = multiplies ? a.bits * b.bits : a.bits + b.bits};
-}
-
-/* A constant `kind` keeps the total in one sort of register. */
-static inline __attribute__((always_inline)) void scan_columns(const struct cumulative_params *plan,
-                                                               enum wide_kind kind,
-                                                               union wide *block, size_t rows,
-                                                               size_t width, union wide *totals)
-{
-    for (size_t column = 0; column < width; column++) {
-        union wide total = totals[column];
-        for (size_t i = 0; i < rows; i++) {
-            union wide *element = &block[(plan->reverses ? rows - 1 - i : i) * width + column];
-            union wide before = total;
-            total = combine(kind, plan->multiplies, total, *element);
-            *element = plan->excludes ? before : total;
-        }
-        totals[column] = total;
-    }
-}
-
 /* Runs a forward scan of elements of `size` bytes in the plan's way and direction. */
 static void scan_with(scan_kernel *kernel, const struct cumulative_params *plan,
                       struct column_scan scan, size_t size)
@@ -50,18 +22,6 @@ static void scan_with(scan_kernel *kernel, const struct cumulative_params *plan,
     kernel(&scan);
 }
 
-static void scan_block(const struct cumulative_params *plan, union wide *block, size_t rows,
-                       size_t width, union wide *totals)
-{
-    struct column_scan scan = {block, block, rows, width, (ptrdiff_t)width, .totals = totals};
-    if (width >= WIDE_ROW)
-        scan_with(plan->widened, plan, scan, sizeof *block);
-    else if (plan->kind == WIDE_REAL)
-        scan_columns(plan, WIDE_REAL, block, rows, width, totals);
-    else
-        scan_columns(plan, WIDE_SIGNED, block, rows, width, totals);
-}
-
 /* The lines that start at `width` neighbouring elements. */
 static void scan_lines(const struct op_call *call, size_t first, size_t width)
 {
@@ -71,7 +31,7 @@ static void scan_lines(const struct op_call *call, size_t first, size_t width)
     for (size_t i = 0; i < width; i++)
         totals[i] = plan.kind == WIDE_REAL ? (union wide){.real = plan.multiplies}
                                            : (union wide){.bits = plan.multiplies};
-    if (plan.typed && width >= WIDE_ROW) {
+    if (plan.typed) {
         size_t size = ringside_type_size(call->inputs[0]->type);
         struct column_scan scan = {(char *)call->outputs[0]->data + first * size,
                                    (const char *)call->inputs[0]->data + first * size,
@@ -85,7 +45,8 @@ static void scan_lines(const struct op_call *call, size_t first, size_t width)
         size_t rows = length - done < rows_at_once ? length - done : rows_at_once;
         size_t start = first + (plan.reverses ? length - done - rows : done) * plan.lines.inner;
         wide_load(block, call->inputs[0], start, 1, rows * width);
-        scan_block(&plan, block, rows, width, totals);
+        struct column_scan scan = {block, block, rows, width, (ptrdiff_t)width, .totals = totals};
+        scan_with(plan.widened, &plan, scan, sizeof *block);
         wide_store(call->outputs[0], start, block, plan.kind, rows * width);
     }
 }

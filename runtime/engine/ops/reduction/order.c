@@ -1,4 +1,5 @@
 /* ArgMax, ArgMin and TopK. Elements of any type become keys, of which the greatest is the best. */
+#include "engine/ops/dense/elements.h"
 #include "engine/ops/movement/movement.h"
 #include "engine/ops/reduction/reduction.h"
 
@@ -12,6 +13,12 @@ struct order_params {
     uint64_t nan_key; /* NaN wins ArgMax and ArgMin, and is the greatest number to TopK */
     bool last_wins;   /* among equals */
     size_t kept;      /* by TopK */
+};
+
+struct top_params {
+    struct order_params order;
+    struct strided_copy to_rows; /* of a block whose lines are columns */
+    size_t rows;                 /* in the scratch */
 };
 
 static uint64_t key_of_real(const struct order_params *plan, union wide value)
@@ -192,16 +199,16 @@ static size_t skip_worse(const struct order_params *plan, enum wide_kind kind,
 }
 
 /* Leaves the best of a line in `heap`, the very best first. */
-static void select_top(const struct op_call *call, top_candidate *heap, size_t first)
+static void select_top(const struct order_params *given, top_candidate *heap,
+                       const struct tensor *rows, size_t first)
 {
-    const struct order_params plan = *(const struct order_params *)call->params;
-    enum wide_kind kind = wide_kind_of(call->inputs[0]->type);
+    const struct order_params plan = *given;
+    enum wide_kind kind = wide_kind_of(rows->type);
     size_t kept = plan.kept;
     union wide values[WIDE_BLOCK];
     for (size_t done = 0; done < plan.lines.length; done += WIDE_BLOCK) {
         size_t count = wide_block(plan.lines.length - done), i = 0;
-        wide_load(values, call->inputs[0], first + done * plan.lines.inner, plan.lines.inner,
-                  count);
+        wide_load(values, rows, first + done, 1, count);
         for (; i < count && done + i < kept; i++) /* the heap is built from its leaves up */
             sift_down(heap, kept, kept - 1 - (done + i),
                       candidate_of(key_of(&plan, kind, values[i]), done + i));
@@ -222,22 +229,27 @@ static void select_top(const struct op_call *call, top_candidate *heap, size_t f
 
 static int top_run(const struct op_call *call)
 {
-    const struct order_params *plan = call->params;
-    struct lines lines = plan->lines;
+    const struct top_params *plan = call->params;
+    struct lines lines = plan->order.lines;
     top_candidate *heap = call->scratch;
-    size_t size = ringside_type_size(call->inputs[0]->type);
-    const char *from = call->inputs[0]->data;
+    size_t size = ringside_type_size(call->inputs[0]->type), kept = plan->order.kept;
     char *values = call->outputs[0]->data;
     int64_t *indices = call->outputs[1]->data;
-    for (size_t line = 0; line < lines.outer * lines.inner; line++) {
-        size_t block = line / lines.inner, column = line % lines.inner;
-        size_t first = block * lines.length * lines.inner + column;
-        select_top(call, heap, first);
-        for (size_t i = 0; i < plan->kept; i++) {
-            size_t at = (block * plan->kept + i) * lines.inner + column;
-            copy_item(values + at * size,
-                      from + (first + candidate_index(heap[i]) * lines.inner) * size, size);
-            indices[at] = (int64_t)candidate_index(heap[i]);
+    struct tensor rows = *call->inputs[0];
+    for (size_t block = 0; block < lines.outer; block++) {
+        rows.data = (char *)call->inputs[0]->data + block * lines.length * lines.inner * size;
+        if (lines.inner > 1) {
+            strided_copy_run(&plan->to_rows, scratch_at(call, plan->rows), rows.data);
+            rows.data = scratch_at(call, plan->rows);
+        }
+        for (size_t line = 0, first = 0; line < lines.inner; line++, first += lines.length) {
+            select_top(&plan->order, heap, &rows, first);
+            for (size_t i = 0; i < kept; i++) {
+                size_t at = (block * kept + i) * lines.inner + line;
+                size_t index = candidate_index(heap[i]);
+                copy_item(values + at * size, (char *)rows.data + (first + index) * size, size);
+                indices[at] = (int64_t)index;
+            }
         }
     }
     return 0;
@@ -270,7 +282,8 @@ static int top_infer(struct node *node, struct error *error)
 
 static int top_prepare(struct op_prepare *prepare)
 {
-    struct order_params *plan = prepare->params;
+    struct top_params *top = prepare->params;
+    struct order_params *plan = &top->order;
     struct shape_query query = query_of(prepare);
     int axis;
     int status = read_axis(&query, &axis);
@@ -283,7 +296,15 @@ static int top_prepare(struct op_prepare *prepare)
     plan->kept = (size_t)prepare->outputs[0]->shape.dims[axis];
     prepare->run = top_run;
     size_t offset;
-    return op_scratch(prepare, plan->kept, sizeof(top_candidate), &offset);
+    status = op_scratch(prepare, plan->kept, sizeof(top_candidate), &offset);
+    if (status < 0 || plan->lines.inner <= 1)
+        return status;
+    size_t length = plan->lines.length, inner = plan->lines.inner;
+    size_t size = ringside_type_size(prepare->inputs[0]->type);
+    struct strided_range columns = {.rank = 2, .axes = {{inner, 1}, {length, inner}}};
+    struct strided_range rows = range_packed(&columns);
+    strided_copy_plan(&top->to_rows, &rows, &columns, size);
+    return op_scratch(prepare, plan->lines.outer ? length * inner : 0, size, &top->rows);
 }
 
 const struct op order_ops[] = {
@@ -314,7 +335,7 @@ const struct op order_ops[] = {
      .inputs = "T L?!",
      .outputs = "T L",
      .types = TYPES_NUMBER,
-     .params_size = sizeof(struct order_params),
+     .params_size = sizeof(struct top_params),
      .infer = top_infer,
      .prepare = top_prepare},
     {0},

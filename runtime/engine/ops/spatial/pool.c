@@ -12,6 +12,7 @@ struct pool_params {
     enum pool_kind kind;
     size_t planes;
     unsigned threads;
+    bool is_tuned; /* a kernel computes the values, if not the indices */
     bool channels_last;
     bool counts_padding;
     bool column_major; /* of the indices */
@@ -74,24 +75,28 @@ struct pool_taps {
     const size_t *places;
 };
 
-/* The first tap with the largest element, or the last with NaN. A constant `type` takes its test
- * out of the loop. */
-static inline __attribute__((always_inline)) size_t
-find_largest(ringside_type type, void *data, size_t first, struct pool_taps taps, double *result)
+/* The first tap with the largest element, or the last with NaN. */
+static size_t find_largest(const struct tensor *input, size_t first, struct pool_taps taps,
+                           double *largest)
 {
-    const struct tensor input = {.data = data, .type = type};
     size_t winner = 0;
-    double largest = -INFINITY;
+    *largest = -INFINITY;
     for (size_t i = 0; i < taps.count; i++) {
-        double x = element_get(&input, first + taps.places[i]);
-        winner ^= (winner ^ i) & -(size_t)(x > largest); /* a branch would be unpredictable */
-        largest = x > largest ? x : largest;
-        if (__builtin_expect(isnan(x), 0)) {
-            largest = x;
+        double x = element_get(input, first + taps.places[i]);
+        if (x > *largest || isnan(x)) {
+            *largest = x;
             winner = i;
         }
     }
-    *result = largest;
+    return winner;
+}
+
+/* The same, given that element, which is not NaN. A branch would be unpredictable. */
+static size_t find_known_largest(const float *plane, struct pool_taps taps, float largest)
+{
+    size_t winner = 0;
+    for (size_t i = taps.count; i-- > 0;)
+        winner = plane[taps.places[i]] >= largest ? i : winner;
     return winner;
 }
 
@@ -99,13 +104,16 @@ static void pool_maximum(const struct op_call *call, size_t plane, struct pool_t
 {
     const struct pool_params *params = call->params;
     const struct tensor *input = call->inputs[0];
-    size_t first = plane * params->window.input_size;
-    double largest;
-    size_t winner = input->type == RINGSIDE_FLOAT32
-                        ? find_largest(RINGSIDE_FLOAT32, input->data, first, taps, &largest)
-                        : find_largest(input->type, input->data, first, taps, &largest);
+    size_t first = plane * params->window.input_size, winner;
     size_t index = plane * params->window.output_size + taps.position;
-    element_set(call->outputs[0], index, largest);
+    float known = params->is_tuned ? ((const float *)call->outputs[0]->data)[index] : NAN;
+    if (isnan(known)) {
+        double largest;
+        winner = find_largest(input, first, taps, &largest);
+        element_set(call->outputs[0], index, largest);
+    } else {
+        winner = find_known_largest((const float *)input->data + first, taps, known);
+    }
     if (!call->outputs[1])
         return;
     int64_t best = taps.count ? (int64_t)taps.places[winner] : -1;
@@ -142,6 +150,8 @@ static int plain_run(const struct op_call *call)
 {
     const struct pool_params *params = call->params;
     size_t *places = call->scratch;
+    if (params->is_tuned)
+        tuned_run(call);
     for (size_t position = 0; position < params->window.output_size; position++) {
         struct pool_taps taps = {.position = position, .places = places};
         struct window_cursor tap;
@@ -212,12 +222,11 @@ static int pool_prepare(struct op_prepare *prepare)
         return status;
 
     params->planes = shape_product(&window->output, 0, 2);
-    bool tuned =
-        params->channels_last || (input->type == RINGSIDE_FLOAT32 && suits_kernels(window) &&
-                                  !has_indices && params->kind != POOL_LP);
-    prepare->run = tuned ? tuned_run : plain_run;
+    params->is_tuned = params->channels_last || (input->type == RINGSIDE_FLOAT32 &&
+                                                 suits_kernels(window) && params->kind != POOL_LP);
+    prepare->run = params->is_tuned && !has_indices ? tuned_run : plain_run;
     size_t offset;
-    if (!tuned)
+    if (prepare->run == plain_run)
         return op_scratch(prepare, most_taps(window), sizeof(size_t), &offset);
     if (params->kind != POOL_AVERAGE)
         return 0;

@@ -123,9 +123,12 @@ static void gather_along(const struct gathering *gathering, int axis, char *to, 
     const int64_t *sources = gathering->sources[axis];
     size_t pitch = gathering->output_pitch[axis], input_pitch = gathering->input_pitch[axis];
     int64_t count = gathering->params->axes[axis].output;
-    if (axis == gathering->last && gathering->rows.taps)
+    if (axis + 1 >= gathering->last && gathering->rows.taps) {
+        bool is_row = axis == gathering->last;
         return ISA_TABLE(resample_kernels)
-            ->rows(&gathering->rows, (float *)to, (const float *)from, 1);
+            ->rows(&gathering->rows, (float *)to, (const float *)from, is_row ? NULL : sources,
+                   is_row ? 1 : (size_t)count);
+    }
     for (int64_t i = 0; i < count; i++, to += pitch) {
         int64_t source = sources ? sources[i] : i;
         if (source == OUTSIDE)
@@ -259,7 +262,7 @@ static void interpolate_axis(const struct op_call *call, int index, const struct
             for (int64_t i = 0; i < axis->output; i++)
                 float_weights[tap * axis->output + i] = (float)weights[i * axis->taps + tap];
         rows.weights = float_weights;
-        return ISA_TABLE(resample_kernels)->rows(&rows, to->data, from->data, outer);
+        return ISA_TABLE(resample_kernels)->rows(&rows, to->data, from->data, NULL, outer);
     }
     for (int64_t i = 0; i < axis->output * axis->taps; i++)
         float_weights[i] = (float)weights[i];

@@ -4,21 +4,29 @@
 
 #include <string.h>
 
-static int unpool_run(const struct op_call *call)
+/* A constant `size` takes its test out of the loop. */
+static inline __attribute__((always_inline)) int unpool(const struct op_call *call, size_t size)
 {
     const struct tensor input = *call->inputs[0]; /* a copy, which the stores cannot alias */
     const volatile int64_t *indices = call->inputs[1]->data;
     const struct tensor *output = call->outputs[0];
-    size_t size = ringside_type_size(input.type), room = output->count;
+    size_t room = output->count;
     char *to = memset(output->data, 0, tensor_bytes(output));
+#pragma GCC unroll 4
     for (size_t i = 0; i < input.count; i++) {
         int64_t index = indices[i];
-        if (index < 0 || (size_t)index >= room)
+        if ((size_t)index >= room)
             return fail(call->error, -EDOM, "index %lld is outside the shape %s", (long long)index,
                         shape_text(&output->shape).text);
         copy_element(to + (size_t)index * size, (const char *)input.data + i * size, size);
     }
     return 0;
+}
+
+static int unpool_run(const struct op_call *call)
+{
+    size_t size = ringside_type_size(call->inputs[0]->type);
+    return size == sizeof(float) ? unpool(call, sizeof(float)) : unpool(call, size);
 }
 
 static int unpool_prepare(struct op_prepare *prepare)
