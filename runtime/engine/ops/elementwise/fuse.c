@@ -83,6 +83,19 @@ static bool has_known_dimension(const ringside_shape *shape)
     return false;
 }
 
+/* Doing that again for an element costs little more than loading it. */
+static bool only_converts(const struct node *node)
+{
+    struct fusion fusion;
+    if (!start(&fusion, node))
+        return false;
+    for (size_t i = 0; i < fusion.step_count; i++)
+        if (fusion.steps[i].operation != OPERATION_COPY &&
+            fusion.steps[i].operation != OPERATION_DEQUANTIZE)
+            return false;
+    return true;
+}
+
 /* A value that is broadcast to the result would be computed over and over. */
 static bool is_as_large(const struct fusion *fusion, const struct value *value,
                         const struct value *result)
@@ -91,8 +104,7 @@ static bool is_as_large(const struct fusion *fusion, const struct value *value,
         return value_elements(value) == value_elements(result);
     if (has_known_dimension(&value->shape) || has_known_dimension(&result->shape))
         return shape_equal(&value->shape, &result->shape);
-    /* Converting an element again costs little more than loading it. */
-    if (node_is(value->producer, "Cast") || node_is(value->producer, "ValueOfLevel"))
+    if (only_converts(value->producer))
         return true;
     for (size_t i = 0; i < fusion->input_count; i++)
         if (fusion->inputs[i] != value && !fusion->inputs[i]->is_constant)
