@@ -58,7 +58,7 @@ static void check_product(enum matrix_layout layout, size_t rows, size_t depth, 
 
 TEST_EACH_ISA(sums_are_right_around_every_tile)
 {
-    static const size_t heights[] = {1, 2, 3, 8, 13}, widths[] = {1, 63, 64, 149};
+    static const size_t heights[] = {1, 2, 3, 8, 13}, widths[] = {1, 63, 64, 65, 149, 256};
     for (enum matrix_layout layout = MATRIX_FLOAT16; layout <= MATRIX_INT8; layout++)
         for (size_t i = 0; i < COUNT(heights); i++)
             for (size_t j = 0; j < COUNT(widths); j++)

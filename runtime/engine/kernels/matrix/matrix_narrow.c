@@ -5,7 +5,7 @@
 
 #define TILE_ROWS 6
 #define TILE_VECTORS (VEC_REGISTERS / 8)
-#define ROW_VECTORS (8 * VEC_WIDTH <= PANEL_COLUMNS ? 8 : PANEL_COLUMNS / VEC_WIDTH)
+#define ROW_VECTORS 8
 #define PAIR_VECTORS 4
 #define MAX_SUMS (TILE_ROWS * TILE_VECTORS)
 
@@ -14,11 +14,6 @@
 VEC_INLINE vec load_float16(const void *from)
 {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
-}
-
-VEC_INLINE vec load_bfloat16(const void *from)
-{
-    return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)), 16);
 }
 
 VEC_INLINE vec load_int8(const void *from)
@@ -34,15 +29,6 @@ VEC_INLINE vec load_float16(const void *from)
     return x;
 }
 
-/* This loads into both halves and moves each element to its place in a lane, since a widening
- * across the halves is slow on AMD processors. An index with its top bit set gives zero. */
-VEC_INLINE vec load_bfloat16(const void *from)
-{
-    const vec_int places = (vec_int){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
-    return (vec)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(from)),
-                                    (__m256i)places);
-}
-
 VEC_INLINE vec load_int8(const void *from)
 {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from)));
@@ -51,11 +37,6 @@ VEC_INLINE vec load_int8(const void *from)
 VEC_INLINE vec load_float16(const void *from)
 {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
-}
-
-VEC_INLINE vec load_bfloat16(const void *from)
-{
-    return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16));
 }
 
 VEC_INLINE vec load_int8(const void *from)
@@ -70,11 +51,6 @@ VEC_INLINE vec load_float16(const void *from)
     return float16_to_float(*(const uint16_t *)from);
 }
 
-VEC_INLINE vec load_bfloat16(const void *from)
-{
-    return bfloat16_to_float(*(const uint16_t *)from);
-}
-
 VEC_INLINE vec load_int8(const void *from)
 {
     return *(const int8_t *)from;
@@ -84,16 +60,30 @@ VEC_INLINE vec load_int8(const void *from)
 /* Not a layout, but MATRIX_INT8 with finite scales and zero points of 0. Its sums are scaled. */
 #define MATRIX_PLAIN_INT8 ((enum matrix_layout)(MATRIX_INT8 + 1))
 
-VEC_INLINE vec load_weights(enum matrix_layout layout, const char *row, const float *scales,
-                            int vector)
+VEC_INLINE vec load_bfloat16(const char *row, size_t column)
 {
-    size_t at = (size_t)vector * VEC_WIDTH;
+    typedef uint32_t pairs __attribute__((vector_size(sizeof(vec))));
+    size_t place = bfloat16_place(column);
+    pairs both;
+    memcpy(&both, row + place / 2 * sizeof(uint32_t), sizeof both);
+    both = place % 2 ? both & 0xffff0000 : both << 16;
+    vec x;
+    memcpy(&x, &both, sizeof x);
+    return x;
+}
+
+/* From a column of a panel on, in row `k`. */
+VEC_INLINE vec load_weights(enum matrix_layout layout, const char *panel, size_t k, size_t column)
+{
+    if (layout == MATRIX_FLOAT16)
+        return load_float16(panel + (k * PANEL_COLUMNS + column) * sizeof(uint16_t));
+    if (layout == MATRIX_BFLOAT16)
+        return load_bfloat16(panel + k * PANEL_COLUMNS * sizeof(uint16_t), column);
+    const float *scales = (const float *)panel + column;
+    vec levels = load_int8(panel + narrow_scale_bytes(MATRIX_INT8) + k * PANEL_COLUMNS + column);
     if (layout == MATRIX_PLAIN_INT8)
-        return load_int8(row + at);
-    if (layout == MATRIX_INT8)
-        return (load_int8(row + at) - vec_load(scales + PANEL_COLUMNS + at)) *
-               vec_load(scales + at);
-    return layout == MATRIX_FLOAT16 ? load_float16(row + 2 * at) : load_bfloat16(row + 2 * at);
+        return levels;
+    return (levels - vec_load(scales + PANEL_COLUMNS)) * vec_load(scales);
 }
 
 /* A vector at a time, since the tile can reach into the panel's padding. */
@@ -118,11 +108,12 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
                               struct tile tile, const uint16_t *list, size_t count)
 {
     enum matrix_layout stored = layout == MATRIX_PLAIN_INT8 ? MATRIX_INT8 : layout;
-    size_t within = tile.column % PANEL_COLUMNS, size = narrow_element_bytes(stored);
-    const void *panel =
+    const size_t width = (size_t)tile.vectors * VEC_WIDTH;
+    size_t within = width < PANEL_COLUMNS ? tile.column % PANEL_COLUMNS : 0;
+    const char *panels[2];
+    panels[0] =
         (const char *)product->b + narrow_bytes(stored, product->depth, tile.column - within);
-    const float *scales = (const float *)panel + within;
-    const char *b = (const char *)panel + narrow_scale_bytes(stored) + within * size;
+    panels[1] = panels[0] + narrow_panel_bytes(stored, product->depth);
     size_t a_stride = product->a_stride;
     const float *a = product->a + tile.row * a_stride;
 
@@ -132,7 +123,6 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
         sums[i] = vec_zero();
     for (size_t i = 0; i < count; i++) {
         size_t k = list ? list[i] : i;
-        const char *row = b + k * PANEL_COLUMNS * size;
         vec weights[PAIR_VECTORS] = {0};
         UNROLLED
         for (int r = 0; r < tile.rows; r++) {
@@ -140,8 +130,10 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
             /* One row uses each vector at once: all of them would not fit beside its sums. */
             UNROLLED
             for (int v = 0; v < tile.vectors; v++) {
+                size_t at = (size_t)v * VEC_WIDTH;
                 if (r == 0)
-                    weights[v % PAIR_VECTORS] = load_weights(layout, row, scales, v);
+                    weights[v % PAIR_VECTORS] = load_weights(layout, panels[at / PANEL_COLUMNS], k,
+                                                             within + at % PANEL_COLUMNS);
                 vec *sum = &sums[r * tile.vectors + v];
                 *sum = vec_fma(x, weights[v % PAIR_VECTORS], *sum);
             }
@@ -149,13 +141,16 @@ VEC_INLINE void multiply_tile(const struct matrix_product *product, enum matrix_
     }
     /* A copy, so that the sums themselves stay in registers. */
     UNROLLED
-    for (int i = 0; i < tile.rows * tile.vectors; i++)
-        finished[i] = layout == MATRIX_PLAIN_INT8
-                          ? sums[i] * vec_load(scales + i % tile.vectors * VEC_WIDTH)
-                          : sums[i];
+    for (int i = 0; i < tile.rows * tile.vectors; i++) {
+        size_t at = (size_t)(i % tile.vectors) * VEC_WIDTH;
+        const float *scales =
+            (const float *)panels[at / PANEL_COLUMNS] + within + at % PANEL_COLUMNS;
+        finished[i] = layout == MATRIX_PLAIN_INT8 ? sums[i] * vec_load(scales) : sums[i];
+    }
     finish_tile(product, tile, finished);
 }
 
+/* To have sums enough, a tile of the widest vectors spans two panels. */
 VEC_INLINE void multiply_row(const struct matrix_product *product, enum matrix_layout layout,
                              size_t row, const uint16_t *list, size_t count)
 {
@@ -163,7 +158,12 @@ VEC_INLINE void multiply_row(const struct matrix_product *product, enum matrix_l
     size_t strips = (columns_end(product) - first + width - 1) / width;
     for (size_t i = 0; i < strips; i++) {
         size_t column = first + (product->backwards ? strips - 1 - i : i) * width;
-        multiply_tile(product, layout, (struct tile){1, ROW_VECTORS, row, column, 0}, list, count);
+        if (width > PANEL_COLUMNS && columns_end(product) - column <= PANEL_COLUMNS)
+            multiply_tile(product, layout, (struct tile){1, ROW_VECTORS / 2, row, column, 0}, list,
+                          count);
+        else
+            multiply_tile(product, layout, (struct tile){1, ROW_VECTORS, row, column, 0}, list,
+                          count);
     }
 }
 

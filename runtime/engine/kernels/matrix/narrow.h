@@ -1,6 +1,6 @@
 /* A B in 16 or 8 bits, which products widen in registers. It is a line of floats that are 1 or 0,
- * and then row-major panels of PANEL_COLUMNS, padded with zeros. A panel
- * of bytes starts with its columns' scales and zero points, as floats. */
+ * and then row-major panels of PANEL_COLUMNS, padded with zeros. A panel of bytes starts with its
+ * columns' scales and zero points, as floats. */
 #pragma once
 
 #include "engine/kernels/matrix/layout.h"
@@ -15,6 +15,14 @@ enum { NARROW_IS_FINITE, NARROW_IS_PLAIN };
 static inline size_t narrow_element_bytes(enum matrix_layout layout)
 {
     return layout == MATRIX_INT8 ? 1 : 2;
+}
+
+/* The two halves of each line of bfloat16 are interleaved, so that a shift widens the one and a
+ * mask the other. */
+static inline size_t bfloat16_place(size_t column)
+{
+    size_t within = column % ((size_t)2 * LINE_FLOATS);
+    return column - within + within % LINE_FLOATS * 2 + within / LINE_FLOATS;
 }
 
 static inline size_t narrow_scale_bytes(enum matrix_layout layout)

@@ -53,6 +53,8 @@ float narrow_pack(void *packed, const struct narrow_source *source)
         void *panel = (char *)packed + narrow_bytes(source->layout, source->depth, column - within);
         if (source->layout == MATRIX_INT8)
             pack_bytes(source, column, panel, &findings);
+        else if (source->layout == MATRIX_BFLOAT16)
+            pack_halves(source, column, (uint16_t *)panel + bfloat16_place(within), &findings);
         else
             pack_halves(source, column, (uint16_t *)panel + within, &findings);
     }

@@ -84,7 +84,6 @@ EMULATION __m512 emulated_widen_halves(__m256i halves)
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtepi8_epi32
-#undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi32_epi8
 #define _mm512_maskz_loadu_ps emulated_load_masked
@@ -100,7 +99,6 @@ EMULATION __m512 emulated_widen_halves(__m256i halves)
 #define _mm512_cvtepi32_ps(x) __builtin_convertvector((int_lanes)(x), float_lanes)
 #define _mm512_cvtepi32_epi16(x) ((__m256i) __builtin_convertvector((int_lanes)(x), __v16hi))
 #define _mm512_cvtepi8_epi32(x) ((__m512i) __builtin_convertvector((__v16qs)(x), int_lanes))
-#define _mm512_cvtepu16_epi32(x) ((__m512i) __builtin_convertvector((__v16hu)(x), int_lanes))
 #define _mm512_cvtepu8_epi32(x) ((__m512i) __builtin_convertvector((__v16qu)(x), int_lanes))
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((int_lanes)(x), __v16qs))
 
