@@ -1,6 +1,6 @@
 """Each workload against the least time that the hardware allows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from .. import work
@@ -77,8 +77,13 @@ def floors(lab: Lab, names: Collection[str] = ()) -> Iterator[Line]:
             number(reading, f" µs from {slowest}"),
             number(computing, " µs") if computing else "",
         )
-    reads = [number(rate / 1000, f" GB/s from {level.name}") for level, rate in byte_rates.items()]
-    yield (
-        f"The best turns: {number(best(echo))} µs for the ping-pong, "
-        f"{number(flop_rate / 1000)} GFLOP/s, {', '.join(reads)}."
-    )
+
+    def rates(time: Callable[[Figure], float]) -> str:
+        reads = [
+            number(level.size * level.passes / time(figure) / 1000, f" GB/s from {level.name}")
+            for level, figure in zip(levels, rest, strict=False)
+        ]
+        flops = number(FLOPS / time(multiplying) / 1000, " GFLOP/s")
+        return ", ".join([number(time(echo), " µs for the ping-pong"), flops, *reads])
+
+    yield f"The best turns: {rates(best)}.\nThe median turns: {rates(lambda figure: figure.value)}."
