@@ -55,6 +55,14 @@ struct stream_config {
 
 TAILQ_HEAD(channel_list, channel);
 
+/* Where a polling worker has got to in the last model's weights: in all, and in those that fit L2.
+ */
+struct rereading {
+    struct warming all, front;
+    size_t front_bytes;
+    unsigned slices;
+};
+
 struct stream {
     struct stream_config config;
     pthread_t thread;
@@ -92,7 +100,7 @@ struct stream {
     struct channel_list pending;   /* with runs on a device */
     struct channel *awaiting_bell; /* answered since bells were last rung */
     struct channel *last_served;
-    struct warming rewarming;
+    struct rereading rereading;
     int64_t bell_wait_ns; /* how long the first of those has waited, by estimate */
     int64_t now;          /* worker/clock.h */
     int64_t unclocked_ns; /* run since then, by estimate */

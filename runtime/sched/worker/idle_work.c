@@ -3,9 +3,16 @@
 #include "sched/worker/clock.h"
 #include "sched/worker/run_queue.h"
 
+#include <unistd.h>
+
 /* About a microsecond's reading of new weights, and much less of ones that should be there. */
 #define WARM_SLICE_BYTES ((size_t)16 << 10)
 #define REWARM_SLICE_BYTES ((size_t)4 << 10)
+
+/* The first weights take this much of L2, which leaves room for what else passes through. */
+#define FRONT_EIGHTHS 5
+#define SLICES_PER_FAR_SLICE 8
+#define USUAL_L2_BYTES ((size_t)512 << 10)
 
 /* A request that arrives during a warm-up run waits for it. Ahead of a tick that is worth it for
  * longer models; through a silence the runs are short, and too rare to show in the p99. */
@@ -93,10 +100,23 @@ bool idle_work_do_slice(struct stream *stream)
     return true;
 }
 
+void idle_work_start(struct stream *stream)
+{
+    long l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    stream->rereading.front_bytes =
+        (l2_bytes > 0 ? (size_t)l2_bytes : USUAL_L2_BYTES) / 8 * FRONT_EIGHTHS;
+}
+
+/* Going round weights that outgrow L2 would leave there just those that a run needs last, and by
+ * then it has pushed them out. So most slices go round only the first weights. */
 static void rewarm_slice(struct stream *stream)
 {
-    if (!lease_warm(&stream->lease, &stream->rewarming, REWARM_SLICE_BYTES))
-        stream->rewarming = (struct warming){0};
+    struct rereading *rereading = &stream->rereading;
+    bool is_front = ++rereading->slices % SLICES_PER_FAR_SLICE != 0;
+    struct warming *warming = is_front ? &rereading->front : &rereading->all;
+    if (!lease_warm(&stream->lease, warming, REWARM_SLICE_BYTES) ||
+        (is_front && warming->bytes >= rereading->front_bytes))
+        *warming = (struct warming){0};
 }
 
 bool idle_work_reread_weights(struct stream *stream)

@@ -3,6 +3,8 @@
 
 #include "sched/stream.h"
 
+void idle_work_start(struct stream *stream);
+
 /* One short slice of reading weights, working ahead or warming up. Whether it got anywhere. */
 bool idle_work_do_slice(struct stream *stream);
 

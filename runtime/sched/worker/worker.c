@@ -366,6 +366,7 @@ static bool idle(struct stream *stream, uint64_t passes)
 
 void worker_run(struct stream *stream)
 {
+    idle_work_start(stream);
     uint64_t idle_passes = 0;
     helpers_start(stream);
     for (;;) {
