@@ -45,10 +45,13 @@ VEC_INLINE void sweep_rows(formula *compute, int arity, unsigned repeated, struc
 {
     size_t last = tile.columns - VEC_WIDTH;
     bool is_unrolled = VEC_WIDTH > 1 && __builtin_constant_p(repeated);
+    /* Copies, which the stores cannot alias. */
+    const struct chain_slot of_a = *sources[0], of_b = *sources[arity > 1],
+                            of_c = *sources[arity > 2 ? 2 : 0];
     for (size_t row = 0; row < tile.rows; row++, tile.to += tile.columns) {
-        struct source_line a = line_of(sources[0], row, repeated & 1);
-        struct source_line b = arity > 1 ? line_of(sources[1], row, repeated & 2) : a;
-        struct source_line c = arity > 2 ? line_of(sources[2], row, repeated & 4) : a;
+        struct source_line a = line_of(&of_a, row, repeated & 1);
+        struct source_line b = arity > 1 ? line_of(&of_b, row, repeated & 2) : a;
+        struct source_line c = arity > 2 ? line_of(&of_c, row, repeated & 4) : a;
         if (VEC_WIDTH > 1 && tile.columns < VEC_WIDTH) {
             vec_store_first(tile.to, compute(operands_at(arity, a, b, c, 0, tile.columns)),
                             tile.columns);
