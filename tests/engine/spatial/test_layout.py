@@ -123,6 +123,25 @@ def halves(opset):
     return {"num_outputs": 2} if opset >= 18 else {}
 
 
+@pytest.mark.parametrize("opset", [11, 21])
+def test_reductions_that_drop_their_axes_keep_the_layout(opset, tmp_path):
+    net = Network()
+    image = net.separable(net.planar(net.input(2, 6, 7, 32)), 32, 32)
+
+    def reduced(name, axes):
+        if opset < 18:
+            return net.add(name, image, axes=axes, keepdims=0)
+        return net.add(name, image, axes, keepdims=0)
+
+    outputs = [reduced(f"Reduce{name}", [-1, 2]) for name in ("Max", "Mean", "Min", "Sum")]
+    outputs += [net.channels_last(reduced("ReduceMean", [axis]), 1) for axis in (2, 3)]
+    model = net.model(outputs, opset=opset)
+    check(model, net.inputs)
+    assert not {"Transpose", "DirectConv"} & set(operators(model, net.inputs, tmp_path))
+    outputs += [reduced("ReduceMax", axes) for axes in ([1], [0, 3], [-3, 2])]
+    check(net.model(outputs, opset=opset, dynamic=True), net.inputs, isas=ISAS[-1:])
+
+
 @pytest.mark.parametrize("opset", [9, 10, 13, 21])
 def test_nodes_between_convolutions_keep_the_layout(opset, tmp_path):
     net = Network()

@@ -14,6 +14,9 @@
 /* A bound for the copy of a Concat's inputs. */
 #define MAX_INPUTS 64
 
+/* How many nodes back a reduction looks for a convolution. */
+#define MAX_DISTANCE 16
+
 #define INTEGER_TRANSPOSITION_SHARE 0.9
 
 enum treatment {
@@ -48,6 +51,8 @@ static const struct rule rules[] = {
     {"Pad", PAD, NULL, 0},
     {"ReduceMax", LISTED_AXES, NULL, 1},
     {"ReduceMean", LISTED_AXES, NULL, 1},
+    {"ReduceMin", LISTED_AXES, NULL, 1},
+    {"ReduceSum", LISTED_AXES, NULL, 1},
     {"Resize", RESIZE, NULL, 0},
     {"Slice", LISTED_AXES, NULL, 3},
     {"Split", ONE_AXIS, NULL, 0},
@@ -284,4 +289,33 @@ void node_move_channels_last(struct node *node)
     }
     for (size_t i = 0; i < moved->output_count; i++)
         replace_with_channels_last(node, node->outputs[i], moved->outputs[i]);
+}
+
+static bool follows_convolution(const struct value *image)
+{
+    for (int i = 0; i < MAX_DISTANCE && image->producer; i++) {
+        if (node_is(image->producer, "Conv"))
+            return true;
+        if (rule_of(image->producer).treatment == UNSUPPORTED)
+            return false;
+        image = image->producer->inputs[0];
+    }
+    return false;
+}
+
+int keep_reduced_axes(struct node *node, struct error *error)
+{
+    (void)error;
+    struct value *image = node->inputs[0];
+    struct list axes;
+    if (node_int(node, "keepdims", 1) || !is_image(image, node) || !follows_convolution(image) ||
+        !read_list(node, "axes", 1, &axes))
+        return 0;
+    for (size_t i = 0; i < axes.count; i++)
+        if (axes.values[i] + (axes.values[i] < 0 ? image->shape.rank : 0) < 2)
+            return 0;
+    struct value *listed = graph_literal_ints(node->graph, axes.values, axes.count);
+    struct value *kept = INSERT(node, node->type, image, listed);
+    value_replace(node->outputs[0], INSERT(node, "Squeeze", kept, listed));
+    return 0;
 }

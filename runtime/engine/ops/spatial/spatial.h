@@ -13,6 +13,10 @@ int conv_absorb_affine(struct node *node, struct error *error);
 int conv_absorb_padding(struct node *node, struct error *error);
 int conv_absorb_followers(struct node *node, struct error *error);
 int choose_layouts(struct node *node, struct error *error);
+
+/* Gives a reduction over a convolution's pixels a Squeeze of its own, so that it can stay in that
+ * layout. */
+int keep_reduced_axes(struct node *node, struct error *error);
 int drop_idle_transpose(struct node *node, struct error *error);
 
 /* Moves the channels of [batch, channels, ...] to the end, and back. */
