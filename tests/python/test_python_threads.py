@@ -91,6 +91,8 @@ CASES = {
     "depthwise": lambda: single("Conv", [[1, 21, 40, 40]], [[21, 1, 3, 3], [21]], group=21),
     "images": lambda: single("Conv", [[6, 4, 20, 20]], [[8, 4, 3, 3], [8]], **PADS),
     "phases": lambda: single("ConvTranspose", [[1, 32, 12, 12]], [[32, 64, 4, 4]], strides=[2, 2]),
+    "one step": lambda: single("Sub", [[3, 170, 101], [3, 1, 101]], []),
+    "chain": lambda: single("Mul", [[70, 1003]], [[1003]], "Tanh"),
     "bands": lambda: residual(60, 32, height=45),
     "one row": lambda: residual(900, 32, height=1),
     "channels": lambda: residual(12, 136),

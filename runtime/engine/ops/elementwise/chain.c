@@ -6,6 +6,9 @@
 /* Temporaries take up to this many floats, a part of any L1 cache. */
 #define SCRATCH_FLOATS 4096
 
+/* Passing over an element takes as long as so many multiply-adds. */
+#define ELEMENT_WORK 8
+
 static struct chain_slot input_slot(const struct op_call *call, size_t index)
 {
     const struct elementwise_params *params = call->params;
@@ -31,11 +34,16 @@ static size_t byte_offset(ringside_type type, size_t index)
     return index * (type == RINGSIDE_FLOAT32 ? sizeof(float) : ringside_type_size(type));
 }
 
-static int run_tiles(const struct op_call *call)
+static void run_some_tiles(const void *context, struct team_part part)
 {
+    const struct op_call *call = context;
     const struct elementwise_params *params = call->params;
     const struct chain *chain = &params->chain;
-    for (size_t index = 0; index < params->walk.tile_count; index++) {
+    float *scratch = sharing_call(&params->sharing, call, part).scratch;
+    struct cut_range tiles = {0, params->walk.tile_count};
+    if (part.count > 1)
+        tiles = cut_range((struct cut){tiles.end, 1}, part);
+    for (size_t index = tiles.first; index < tiles.end; index++) {
         struct walk_tile tile;
         walk_find_tile(&params->walk, index, &tile);
         struct chain_slot slots[CHAIN_SLOTS];
@@ -47,8 +55,15 @@ static int run_tiles(const struct op_call *call)
         char *to = call->outputs[0]->data;
         ISA_TABLE(chain_kernels)
             ->run(chain, slots, to + byte_offset(chain->output_type, tile.output_first), tile.rows,
-                  tile.columns, call->scratch);
+                  tile.columns, scratch);
     }
+}
+
+static int run_tiles(const struct op_call *call)
+{
+    const struct elementwise_params *params = call->params;
+    struct cut tiles = {params->walk.tile_count, 1};
+    team_run(cut_parts(tiles, params->sharing.max_parts), run_some_tiles, call);
     return 0;
 }
 
@@ -67,11 +82,15 @@ int chain_prepare(struct op_prepare *prepare, const struct tensor *const *inputs
 
     size_t temporaries = chain_temporaries(chain), offset;
     size_t tile = temporaries ? chain_temporary_floats(SCRATCH_FLOATS / temporaries) : PTRDIFF_MAX;
+    double work = (double)output->count * ELEMENT_WORK;
+    if (!temporaries && share_count(share_threads(prepare), work) > 1)
+        tile = SCRATCH_FLOATS;
     struct walk *walk = &params->walk;
     walk_plan(walk, &output->shape, inputs, chain->input_count, tile);
     prepare->run = walk->tile_count == 1 ? run_one_tile : run_tiles;
     size_t floats = temporaries * chain_temporary_floats(walk->tile_rows * walk->tile_columns);
-    return op_scratch(prepare, floats, sizeof(float), &offset);
+    int status = op_scratch(prepare, floats, sizeof(float), &offset);
+    return status < 0 ? status : sharing_prepare(prepare, work, &params->sharing);
 }
 
 static int fused_infer(struct node *node, struct error *error)

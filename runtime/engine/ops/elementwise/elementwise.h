@@ -6,6 +6,7 @@
 #include "engine/kernels/pointwise/typed.h"
 #include "engine/ops/elementwise/evaluate.h"
 #include "engine/ops/elementwise/walk.h"
+#include "engine/ops/share.h"
 #include "engine/ops/table.h"
 
 /* An entry's variant is an enum operation, or one of these. */
@@ -15,6 +16,7 @@
 struct elementwise_params {
     struct chain chain;
     struct walk walk;
+    struct sharing sharing;
     struct wide_formula formula; /* in place of those two */
     typed_kernel *typed;         /* in place of the chain, for the step in `formula` */
 };
