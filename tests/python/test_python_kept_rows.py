@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 import onnx
 import pytest
-import ringside
 
+import ringside
 from tests.engine.graph.test_many_keys import with_weights
 from tests.engine.graph.test_reused_rows import ALL_LAYERS, ROWS, WIDTH, between_convolutions
 from tests.support import assert_close, random_array, reference
