@@ -73,7 +73,7 @@ def floors(lab: Lab, names: Collection[str] = ()) -> Iterator[Line]:
             f"`{case.name}`",
             microseconds(ours),
             number(floor, " µs"),
-            judged(ours.value / floor, "x"),
+            judged(ours.value / floor, "x", "≤ 1.5" if computing else ""),
             number(reading, f" µs from {slowest}"),
             number(computing, " µs") if computing else "",
         )
