@@ -6,15 +6,18 @@
 #include "backends/onnxruntime/onnxruntime.h"
 #include "backends/plugin/plugin.h"
 #include "base/fpmode.h"
+#include "base/memory.h"
 #include "base/pages.h"
 #include "base/threads/thread.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define STACK_BYTES (8 * MIB)
+#define MAX_SPARE_HEAP_BYTES (8 * MIB)
 
 struct mapped_file {
     struct mapped_file *next;
@@ -117,6 +120,16 @@ static void keep_freed_memory(void)
 #endif
 }
 
+/* As the heap fragments, a later run can need more of it than warming did. So as much again as that
+ * has added is faulted in, and left free. */
+static void leave_spare_heap(const char *top_before)
+{
+    size_t grown = MIN((size_t)((const char *)sbrk(0) - top_before), MAX_SPARE_HEAP_BYTES);
+    void *spare;
+    if (grown && memory_allocate(2 * grown, &spare, NULL) == 0)
+        memory_free(spare, 2 * grown);
+}
+
 static int fold(struct generation *generation, const struct message *request, struct error *error)
 {
     int status =
@@ -130,10 +143,13 @@ static int fold(struct generation *generation, const struct message *request, st
 static int warm(struct guest *guest, struct error *error)
 {
     struct publication *publication = NULL;
+    const char *top = sbrk(0);
     int status = container_create(guest->generation->model, (struct stream_binding){0, ANY_NODE},
                                   &guest->reclaimer, &guest->container, error);
     if (status == 0)
         status = container_prepare(guest->container, guest->generation, false, &publication, error);
+    if (status == 0)
+        leave_spare_heap(top);
     atomic_store(&guest->prepared, publication);
     return status;
 }
