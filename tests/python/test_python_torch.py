@@ -141,7 +141,7 @@ def test_a_recurrent_module_keeps_its_state_in_the_runtime(runtime):
     for step, x in enumerate(torch.randn(4, 1, 1, 4)):
         if step == 2:
             cell = Cell()
-            runtime.update_weights("cell", cell, example, **names)
+            runtime.update_weights("cell", cell, example, on_swap="keep", **names)
         y, state = cell(x, state)
         assert_same(channel.run({"x": x})["y"], y)
 
